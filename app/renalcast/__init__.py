@@ -1,0 +1,1 @@
+"""Counterfactual creatinine forecasts under stated dialysis plans. Research use only."""

@@ -1,0 +1,1 @@
+"""The counterfactual Gaussian process: tensors in, tensors out, and nothing about kidneys."""

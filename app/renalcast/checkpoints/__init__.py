@@ -1,0 +1,1 @@
+"""Recipes, and saving, loading and verifying the models fitted from them."""

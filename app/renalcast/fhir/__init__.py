@@ -1,0 +1,1 @@
+"""FHIR resources in, a forecast request out."""
