@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SPEED_BENCHMARKS := $(basename $(notdir $(wildcard benchmarks/serving.py benchmarks/*_speed.py)))
+
+# Test workers and torch's own threads would fight over the cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
+
+.PHONY: help install serve check test test-slow bench
+
+help:  ## List these jobs
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' Makefile
+
+install: .venv/installed  ## Build .venv, with the CPU build of torch
+
+serve: install  ## Serve on 127.0.0.1:8000 without keys, for trying it out
+	$(BIN)/renalcast serve --no-auth
+
+check: install  ## Lint, formatting, types and import direction
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: check  ## The checks and the tests
+	$(PYTEST) -n 2
+
+test-slow: install  ## The long tests: faults under load, the soak, a million records
+	$(PYTEST) -m slow
+
+bench: .venv/installed-bench  ## Time each interface beside its peer
+	@set -e; for name in $(SPEED_BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; echo; done
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	scripts/install-cpu-torch $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv/installed-bench: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	touch $@

@@ -1,0 +1,31 @@
+"""The `renalcast` command. Commands import torch and the web stack only when they run."""
+
+import sys
+
+import typer
+
+from renalcast.errors import RenalcastError
+
+app = typer.Typer(
+    help="Counterfactual creatinine forecasts under stated dialysis plans. Research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback with local variables would print patient data.
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+# Commands, in the order that --help lists them.
+
+
+def main() -> None:
+    try:
+        app()
+    except RenalcastError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)
