@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from renalcast.cli import simulate
 from renalcast.errors import RenalcastError
 
 app = typer.Typer(
@@ -21,6 +22,7 @@ def _group() -> None:
 
 
 # Commands, in the order that --help lists them.
+app.command()(simulate.simulate)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""A synthetic ward whose counterfactuals are known. It shares no code with the model."""
