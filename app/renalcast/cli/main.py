@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from renalcast.cli import simulate
+from renalcast.cli import audit, db, keys, serve, simulate
 from renalcast.errors import RenalcastError
 
 app = typer.Typer(
@@ -16,13 +16,12 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _group() -> None:
-    pass
-
-
 # Commands, in the order that --help lists them.
+app.command()(serve.serve)
 app.command()(simulate.simulate)
+app.add_typer(keys.app, name="keys")
+app.add_typer(audit.app, name="audit")
+app.add_typer(db.app, name="db")
 
 
 def main() -> None:

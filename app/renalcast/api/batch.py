@@ -1,0 +1,103 @@
+"""Many patients in one call. Each is parsed, forecast and recorded as if it came alone."""
+
+import asyncio
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Depends, Request, Response
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from renalcast.api.answering import forecast_and_record
+from renalcast.api.auth import may_forecast
+from renalcast.api.bodies import json_response, parse_body, read_json
+from renalcast.api.context import service_of, visit_of
+from renalcast.api.forecaster import GROUP_SIZE
+from renalcast.api.openapi import json_body
+from renalcast.api.problems import BODY_PROBLEMS, Problem, Refusal, record_problem
+from renalcast.api.settings import MEGABYTE
+from renalcast.audit.database import DatabaseUnavailable
+from renalcast.errors import InvalidRequest
+from renalcast.forecasts.answer import Answer
+from renalcast.forecasts.example import EXAMPLE_REQUEST
+from renalcast.forecasts.request import ForecastRequest, parse_request
+
+router = APIRouter(tags=["Forecasts"])
+
+# Answers are held until the last is ready, and a small request can ask for a large one.
+MAX_REPLY_MB = 256
+# While one group is in the maths, the next is being read and the last committed.
+_AT_ONCE = 2 * GROUP_SIZE
+
+
+class BatchRequest(TypedDict):
+    requests: Annotated[list[ForecastRequest], Field(description="Each may fail alone.")]
+
+
+class BatchAnswer(TypedDict):
+    """An answer or a problem for each request, in their order."""
+
+    results: list[Answer | Problem]
+
+
+@router.post(
+    "/v1/forecasts/batch",
+    summary="Forecast many patients",
+    dependencies=[Depends(may_forecast)],
+    openapi_extra=json_body(BatchRequest, {"requests": [EXAMPLE_REQUEST]}),
+    response_model=BatchAnswer,
+    responses=BODY_PROBLEMS,
+)
+async def create_batch(http: Request) -> Response:
+    """A request that is refused gets a problem in its place, and the others their answers."""
+    items = _requests_in(http, await read_json(http, large=True))
+    results = [b""] * len(items)
+    waiting, reply_bytes = iter(enumerate(items)), 0
+
+    async def answer_in_turn() -> None:
+        nonlocal reply_bytes
+        for place, item in waiting:
+            results[place] = await _result(http, item, reply_bytes)
+            reply_bytes += len(results[place])
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(min(_AT_ONCE, len(items))):
+                tasks.create_task(answer_in_turn())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return json_response(b'{"results":[%b]}' % b",".join(results))
+
+
+def _requests_in(http: Request, document: dict[str, Any]) -> list[Any]:
+    service, key = service_of(http), visit_of(http).key
+    items = document.get("requests")
+    if not isinstance(items, list) or len(document) > 1:
+        raise InvalidRequest("requests", 'send {"requests": [...]}, with no other field.')
+    limit = min(service.settings.max_batch, key.per_minute) if key else service.settings.max_batch
+    if len(items) > limit:
+        raise InvalidRequest("requests", f"at most {limit} in one batch. Split it.")
+    if key and items:
+        service.rates.spend(key, len(items) - 1)  # One was counted at the door.
+    return items
+
+
+async def _result(http: Request, item: object, reply_bytes: int) -> bytes:
+    try:
+        if reply_bytes > MAX_REPLY_MB * MEGABYTE:
+            detail = f"requests: the answers passed {MAX_REPLY_MB} MB. Send this one again."
+            raise Refusal(413, "too-large", detail)
+        body = _as_json(item)
+        request = await parse_body(parse_request, body)
+        return (await forecast_and_record(http, request, as_sent=body)).json
+    except DatabaseUnavailable:
+        raise
+    except Exception as error:
+        return orjson.dumps(await record_problem(http, error))
+
+
+def _as_json(item: object) -> bytes:
+    try:
+        return orjson.dumps(item)
+    except orjson.JSONEncodeError:
+        raise InvalidRequest("body", "nested too deeply to be a request.") from None

@@ -1,0 +1,73 @@
+"""Runs the maths off the event loop, for all waiting callers together."""
+
+import asyncio
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import torch
+
+from renalcast.api.batching import Batcher
+from renalcast.api.metrics import Metrics
+from renalcast.checkpoints.store import Checkpoint
+from renalcast.forecasts.answer import Answer
+from renalcast.forecasts.request import ForecastRequest
+from renalcast.forecasts.service import forecast_many
+
+GROUP_SIZE = 32
+_GROUP_NUMBERS = 500_000
+
+
+class _Job(NamedTuple):
+    checkpoint: Checkpoint
+    request: ForecastRequest
+
+
+class Forecaster:
+    def __init__(self, metrics: Metrics) -> None:
+        # The matrices are small: more cores are better spent on more workers.
+        torch.set_num_threads(1)
+        self._thread = ThreadPoolExecutor(1, "maths", torch.set_num_threads, (1,))
+        self._groups = Batcher(self._run, _share_of_group)
+        self._metrics = metrics
+
+    async def forecast(self, checkpoint: Checkpoint, request: ForecastRequest) -> Answer:
+        return await self._groups.submit(_Job(checkpoint, request))
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    async def _run(self, jobs: list[_Job]) -> list[Answer | Exception]:
+        self._metrics.group_size.observe(len(jobs))
+        return await asyncio.get_running_loop().run_in_executor(self._thread, _by_model, jobs)
+
+
+def _by_model(jobs: list[_Job]) -> list[Answer | Exception]:
+    places = defaultdict(list)
+    for place, job in enumerate(jobs):
+        places[job.checkpoint.sha256].append(place)
+    results: dict[int, Answer | Exception] = {}
+    for group in places.values():
+        answers = _isolating(jobs[group[0]].checkpoint, [jobs[place].request for place in group])
+        results.update(zip(group, answers, strict=True))
+    return [results[place] for place in range(len(jobs))]
+
+
+def _isolating(checkpoint: Checkpoint, requests: list[ForecastRequest]) -> list[Answer | Exception]:
+    """Even a request that trips a bug must not fail the strangers grouped with it."""
+    try:
+        return list(forecast_many(checkpoint, requests))
+    except Exception as error:
+        if len(requests) == 1:
+            return [error]
+    return [_isolating(checkpoint, [request])[0] for request in requests]
+
+
+def _share_of_group(job: _Job) -> float:
+    request = job.request
+    points = len(request.at_hours or ()) or request.horizon_hours / request.step_hours
+    plans = len(request.plans) if request.plans else 3
+    signals = len(request.signals) if request.signals else 1
+    # About how many numbers the answer holds, contrasts included.
+    numbers = points * plans * signals * 4 * (1 + len(request.levels))
+    return max(1 / GROUP_SIZE, numbers / _GROUP_NUMBERS)

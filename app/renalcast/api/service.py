@@ -1,0 +1,31 @@
+"""The parts of one worker that outlive a request."""
+
+from renalcast.api.auth import KeyRing
+from renalcast.api.forecaster import Forecaster
+from renalcast.api.limits import Queue, Rates
+from renalcast.api.metrics import Metrics
+from renalcast.api.recorder import Recorder
+from renalcast.api.settings import MEGABYTE, Settings
+from renalcast.api.shelf import Shelf
+from renalcast.audit.database import Database
+
+
+class Service:
+    """Building one opens the database and loads the models, or raises a `RenalcastError`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.metrics = Metrics()
+        self.database = Database(settings.database_url, settings.database_timeout_s)
+        self.recorder = Recorder(self.database)
+        self.keys = KeyRing(self.database)
+        self.rates = Rates()
+        # Room for the largest body, and half as much again for everyone else.
+        largest_mb = max(settings.max_body_mb, settings.max_large_body_mb)
+        self.queue = Queue(settings.max_queue, int(1.5 * largest_mb * MEGABYTE))
+        self.forecaster = Forecaster(self.metrics)
+        self.shelf = Shelf(settings, self.database, self.metrics)
+
+    def close(self) -> None:
+        self.forecaster.close()
+        self.database.close()

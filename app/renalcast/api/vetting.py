@@ -1,0 +1,49 @@
+"""What a checkpoint must pass before it takes traffic."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from renalcast.audit.archive import pack
+from renalcast.checkpoints.store import Checkpoint, load_checkpoint
+from renalcast.errors import InvalidCheckpoint, InvalidRequest
+from renalcast.forecasts.request import parse_request
+from renalcast.forecasts.service import forecast
+
+
+@dataclass(frozen=True)
+class Vetted:
+    checkpoint: Checkpoint
+    # Its files, to be kept for replay.
+    archive: bytes
+
+
+def vet(path: Path, *, allow_failed_cases: bool) -> Vetted:
+    """Verify, copy and warm a checkpoint, or raise `InvalidCheckpoint`."""
+    archive = pack(path)
+    checkpoint = load_checkpoint(path)
+    if pack(path) != archive:
+        raise InvalidCheckpoint(f"{path} changed while it was read.")
+    if checkpoint.failed_cases and not allow_failed_cases:
+        raise InvalidCheckpoint(
+            f"{path} failed its bedside cases ({'; '.join(checkpoint.failed_cases)}). "
+            "Retrain it, or serve it with --allow-failed-cases."
+        )
+    _warm(checkpoint)
+    return Vetted(checkpoint, archive)
+
+
+def _warm(checkpoint: Checkpoint) -> None:
+    vocabulary = checkpoint.recipe.vocabulary
+    signal, time = vocabulary.signals[vocabulary.main_signal], "2000-01-01T00:00:00Z"
+    low, high = signal.plausible
+    value = (low * high) ** 0.5 if low > 0 else (low + high) / 2
+    result = {"time": time, "signal": vocabulary.main_signal, "value": value, "unit": signal.unit}
+    history = {"measurements": [result], "treatments": []}
+    request = parse_request({"as_of": time, "patient": {"admitted_at": time}, "history": history})
+    try:
+        json.dumps(forecast(checkpoint, request)["plans"], allow_nan=False, default=list)
+    except InvalidRequest:
+        pass  # A site's recipe may ask for more than this patient has.
+    except (ArithmeticError, RuntimeError, ValueError) as error:
+        raise InvalidCheckpoint(f"{checkpoint.path} fails on a trial patient: {error}") from error
