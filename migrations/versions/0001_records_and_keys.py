@@ -47,9 +47,9 @@ def upgrade() -> None:
         "checkpoints",
         sa.Column("sha256", sa.Text, primary_key=True),
         sa.Column("name", sa.Text, nullable=False),
-        sa.Column("version", sa.Text, nullable=False),
         sa.Column("kept_at", TIME, nullable=False),
-        sa.Column("archive", sa.LargeBinary, nullable=False),
+        sa.Column("weights", sa.LargeBinary, nullable=False),
+        sa.Column("card", sa.Text, nullable=False),
     )
     op.create_table(
         "secrets",

@@ -9,7 +9,7 @@ import torch
 
 from renalcast.api.batching import Batcher
 from renalcast.api.metrics import Metrics
-from renalcast.checkpoints.store import Checkpoint
+from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.forecasts.answer import Answer
 from renalcast.forecasts.request import ForecastRequest
 from renalcast.forecasts.service import forecast_many

@@ -27,7 +27,14 @@ class Models(TypedDict):
 
 @router.get("/v1/models", summary="The models in service, with their signals and treatments")
 async def list_models(http: Request) -> Models:
-    return {"models": [each.describe() for each in service_of(http).shelf.checkpoints]}
+    """A name alone gets the version marked `latest`: the one whose files were written last."""
+    shelf = service_of(http).shelf
+    return {
+        "models": [
+            each.describe() | {"latest": shelf.choose(each.name) is each}
+            for each in reversed(shelf.checkpoints)
+        ]
+    }
 
 
 @router.get("/healthz", summary="The process is alive")

@@ -1,36 +1,25 @@
 """What a checkpoint must pass before it takes traffic."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 
-from renalcast.audit.archive import pack
-from renalcast.checkpoints.store import Checkpoint, load_checkpoint
+from renalcast.checkpoints.checkpoint import Checkpoint
+from renalcast.checkpoints.store import load_checkpoint
 from renalcast.errors import InvalidCheckpoint, InvalidRequest
 from renalcast.forecasts.request import parse_request
 from renalcast.forecasts.service import forecast
 
 
-@dataclass(frozen=True)
-class Vetted:
-    checkpoint: Checkpoint
-    # Its files, to be kept for replay.
-    archive: bytes
-
-
-def vet(path: Path, *, allow_failed_cases: bool) -> Vetted:
-    """Verify, copy and warm a checkpoint, or raise `InvalidCheckpoint`."""
-    archive = pack(path)
+def vet(path: Path, *, allow_failed_cases: bool) -> Checkpoint:
+    """Verify and warm a checkpoint, or raise `InvalidCheckpoint`."""
     checkpoint = load_checkpoint(path)
-    if pack(path) != archive:
-        raise InvalidCheckpoint(f"{path} changed while it was read.")
     if checkpoint.failed_cases and not allow_failed_cases:
         raise InvalidCheckpoint(
             f"{path} failed its bedside cases ({'; '.join(checkpoint.failed_cases)}). "
             "Retrain it, or serve it with --allow-failed-cases."
         )
     _warm(checkpoint)
-    return Vetted(checkpoint, archive)
+    return checkpoint
 
 
 def _warm(checkpoint: Checkpoint) -> None:

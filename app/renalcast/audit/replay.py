@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from renalcast.audit.records import Record
-from renalcast.checkpoints.store import Checkpoint
+from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.forecasts.request import parse_request
 from renalcast.forecasts.service import forecast
 

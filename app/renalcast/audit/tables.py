@@ -79,9 +79,9 @@ checkpoints = sa.Table(
     metadata,
     sa.Column("sha256", sa.Text, primary_key=True),
     sa.Column("name", sa.Text, nullable=False),
-    sa.Column("version", sa.Text, nullable=False),
     sa.Column("kept_at", UtcTime, nullable=False),
-    sa.Column("archive", sa.LargeBinary, nullable=False),
+    sa.Column("weights", sa.LargeBinary, nullable=False),
+    sa.Column("card", sa.Text, nullable=False),
 )
 
 secrets = sa.Table(

@@ -1,9 +1,10 @@
 """Which of several checkpoints a request's `model` field means."""
 
-import re
 from collections.abc import Sequence
+from pathlib import Path
 
-from renalcast.checkpoints.store import Checkpoint
+from renalcast.checkpoints.checkpoint import Checkpoint
+from renalcast.checkpoints.store import WEIGHTS
 from renalcast.errors import InvalidRequest
 
 DEFAULT_MODEL = "kidney"
@@ -14,7 +15,7 @@ def full_name(checkpoint: Checkpoint) -> str:
 
 
 def choose_checkpoint(checkpoints: Sequence[Checkpoint], model: str | None) -> Checkpoint:
-    """`model` is `name@version`, or `name` for its highest version, or None for the default."""
+    """`model` is `name@version`, `name` for the last of that name, or None for the default."""
     if model is None:
         names = {checkpoint.name for checkpoint in checkpoints}
         model = names.pop() if len(names) == 1 else DEFAULT_MODEL
@@ -22,12 +23,14 @@ def choose_checkpoint(checkpoints: Sequence[Checkpoint], model: str | None) -> C
     if not matches:
         loaded = ", ".join(sorted(map(full_name, checkpoints)))
         raise InvalidRequest("model", f"give the name or name@version of one of: {loaded}.")
-    return matches[0] if len(matches) == 1 else max(matches, key=_version_order)
+    return matches[-1]
 
 
-def _version_order(checkpoint: Checkpoint) -> list[str]:
-    """Digits compare as numbers, so that 1.10 follows 1.9."""
-    return [
-        part.zfill(20) if part.isdigit() else part
-        for part in re.split(r"(\d+)", checkpoint.version)
-    ]
+def oldest_first(paths: Sequence[Path]) -> list[Path]:
+    """Versions are hashes and have no order, so checkpoints go by when their files were written."""
+    return sorted(paths, key=_written_ns)
+
+
+def _written_ns(path: Path) -> int:
+    weights = path / WEIGHTS
+    return weights.stat().st_mtime_ns if weights.exists() else 0
