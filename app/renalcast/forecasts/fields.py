@@ -32,7 +32,8 @@ def _read_time(value: object) -> datetime:
 Time = Annotated[
     datetime, BeforeValidator(_read_time), WithJsonSchema({"type": "string", "format": "date-time"})
 ]
-Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+# The bound keeps sums and conversions finite.
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-1e15, le=1e15)]
 Positive = Annotated[Number, Field(gt=0)]
 Flag = Annotated[bool, Field(strict=True)]
 # Postgres cannot store a NUL. Checking the pattern also refuses lone surrogates.

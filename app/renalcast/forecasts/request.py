@@ -158,7 +158,7 @@ class ForecastOptions(Strict):
         default=None, min_length=1, max_length=MAX_PLANS, fail_fast=True
     )
     """By default no dialysis, against continuing a running CRRT or else a session and CRRT."""
-    horizon_hours: Annotated[Hour, Field(gt=0)] = 72.0
+    horizon_hours: Annotated[Positive, Field(le=MAX_HORIZON_HOURS)] = 72.0
     step_hours: Positive = 1.0
     at_hours: list[Hour] | None = Field(
         default=None, min_length=1, max_length=MAX_POINTS, fail_fast=True
