@@ -1,0 +1,228 @@
+"""Observations as results: statuses, panels, components, times, comparators and units."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+
+from renalcast.clinical.kidneys import URINE
+from renalcast.clinical.units import collected_unit, urea_to_bun_factor
+from renalcast.fhir.codes import CodeTable, Concept
+from renalcast.fhir.elements import (
+    Moment,
+    Resource,
+    items,
+    number,
+    part,
+    read_moment,
+    read_period,
+    status_of,
+    text,
+    unit_of,
+)
+from renalcast.fhir.entries import Entry, Index
+from renalcast.fhir.omissions import MODIFIED, Omission
+
+_SETTLED = ("final", "amended", "corrected")
+_WITHDRAWN = ("registered", "cancelled", "entered-in-error")
+_COMPARATORS = ("<", "<=", ">=", ">")
+_NUMBER_WITH_UNIT = re.compile(r"\s*(<=|>=|<|>)?\s*(\d{1,9}(?:\.\d{1,12})?)\s*([^\W\d].{0,30})?")
+_MAX_PANEL_DEPTH = 4
+_MAX_UNIT_LENGTH = 40
+
+
+@dataclass(slots=True)
+class Result:
+    """One value. With a `flaw` it is not used, but shows that the test was done."""
+
+    entry: Entry
+    path: str
+    concept: Concept
+    signal: str
+    moment: Moment | None
+    is_provisional: bool
+    value: float = 0.0
+    unit: str = ""
+    comparator: str = ""
+    start: datetime | None = None
+    flaw: str | None = None
+
+    def omitted(self, reason: str) -> Omission:
+        return Omission(self.entry, reason, self.path)
+
+
+class Panels:
+    """The panels and reports that list each Observation."""
+
+    def __init__(self, observations: list[Entry], reports: list[Entry]) -> None:
+        self._parents: defaultdict[Entry, list[Entry]] = defaultdict(list)
+        listing = [(e, "hasMember") for e in observations if "hasMember" in e.resource]
+        listing += [(report, "result") for report in reports]
+        index = Index(observations if listing else [])
+        for parent, field in listing:
+            for reference in items(parent.resource.get(field)):
+                if member := index.find(parent, reference):
+                    self._parents[member].append(parent)
+
+    def above(self, entry: Entry) -> list[Entry]:
+        """Nearest first. A malformed record may list itself, so the climb is bounded."""
+        if entry not in self._parents:
+            return []
+        found, level = {}, [entry]
+        for _ in range(_MAX_PANEL_DEPTH):
+            level = [p for e in level for p in self._parents.get(e, ()) if p not in found]
+            found |= dict.fromkeys(level)
+        return list(found)
+
+
+def read_observation(
+    entry: Entry, panels: list[Entry], codes: CodeTable, zone: tzinfo
+) -> Iterator[Result | Omission]:
+    """The Observation's own value and its components', where their codes are known."""
+    resource, status = entry.resource, status_of(entry.resource)
+    withdrawal = _withdrawal(resource, status, panels)
+    holders = [(resource, entry.concept, entry.path)]
+    if "component" in resource:
+        # A panel that carries its test's code but no value is only a wrapper.
+        if not any(key.startswith(("value", "dataAbsent")) for key in resource) and (
+            entry.concept is None or not entry.concept.excluded
+        ):
+            holders = []
+        for index, each in enumerate(items(resource["component"])):
+            concept = codes.concept_of("Observation", each.get("code"))
+            holders.append((each, concept, f"{entry.path}.resource.component[{index}]"))
+    for holder, concept, path in holders:
+        if concept is None:
+            continue
+        if reason := concept.excluded or withdrawal or ("modifierExtension" in holder and MODIFIED):
+            yield Omission(entry, reason, path)
+            continue
+        assert concept.subject is not None
+        result = Result(entry, path, concept, concept.subject, None, status not in _SETTLED)
+        time_flaw = _set_time(result, panels, zone)
+        result.flaw = _set_value(result, holder) or time_flaw
+        yield result
+
+
+def _withdrawal(resource: Resource, status: str, panels: list[Entry]) -> str | None:
+    if status in _WITHDRAWN:
+        return f"its status is {status}"
+    if status not in _SETTLED and status not in ("preliminary", "unknown", ""):
+        return "its status is not one that FHIR R4 defines"
+    if "modifierExtension" in resource:
+        return MODIFIED
+    if "focus" in resource:
+        return "its focus is someone or something other than the patient"
+    if panels and any(status_of(panel.resource) == "entered-in-error" for panel in panels):
+        return "its panel or report was entered-in-error"
+    return None
+
+
+def _set_time(result: Result, panels: list[Entry], zone: tzinfo) -> str | None:
+    """Returns what is wrong with the time, if anything."""
+    resource = result.entry.resource
+    if "effectiveDateTime" not in resource:
+        dated = (e.resource for e in (result.entry, *panels) if _has_time(e.resource))
+        resource = next(dated, resource)
+    if "effectivePeriod" in resource:
+        start, end = read_period(resource["effectivePeriod"], zone)
+        result.moment = end if result.signal == URINE else start or end
+        if result.signal == URINE and start is not None:
+            if not (end and end.exact and start.exact and start.first <= end.first):
+                return "its collection period lacks an exact start and end, in that order"
+            result.start = start.exact if start.first < end.first else None
+    else:
+        stated = resource.get("effectiveDateTime") or resource.get("effectiveInstant")
+        result.moment = read_moment(stated, zone)
+
+    moment = result.moment
+    if moment is None:
+        return "it has no readable specimen time (effectiveDateTime); issued is only its release"
+    if moment.exact is None:
+        if result.signal == URINE:
+            return "it has a date but no time of day with a zone, so no rate follows from it"
+        return None if moment.is_day else "its date gives no day"
+    if result.concept.covers_h and result.start is None:
+        result.start = moment.exact - timedelta(hours=result.concept.covers_h)
+    return None
+
+
+def _has_time(resource: Resource) -> bool:
+    return any(key.startswith("effective") for key in resource)
+
+
+def _set_value(result: Result, holder: Resource) -> str | None:
+    """Returns what is wrong with the value, if anything."""
+    if "dataAbsentReason" in holder:
+        return "it has no value (dataAbsentReason)"
+    if "valueQuantity" in holder:
+        quantity = part(holder["valueQuantity"])
+        value, unit = number(quantity.get("value")), unit_of(quantity)
+        comparator = quantity.get("comparator")
+    elif found := _NUMBER_WITH_UNIT.fullmatch(text(holder.get("valueString"))):
+        comparator, value, unit = found[1], float(found[2]), (found[3] or "").strip()
+    else:
+        value = None
+    if value is None:
+        return "its value is not a number with a unit"
+    result.value, result.unit = value, unit
+    if comparator:
+        result.comparator = comparator if comparator in _COMPARATORS else ""
+        return "its value is a bound (it has a comparator), not an exact result"
+    if result.concept.name == "weight_lb":
+        result.unit = "lb"
+    elif not unit:
+        return "its value has no unit"
+    elif len(unit) > _MAX_UNIT_LENGTH:
+        return UNKNOWN_UNIT
+    elif result.concept.name == "urea":
+        return _urea_as_bun(result)
+    return None
+
+
+UNKNOWN_UNIT = "its unit is not one that is known for this test"
+
+
+def _urea_as_bun(result: Result) -> str | None:
+    factor = urea_to_bun_factor(result.unit)
+    if factor is None:
+        return UNKNOWN_UNIT
+    # A mole of urea is a mole of "urea nitrogen", so a molar result stays in the caller's unit.
+    if factor != urea_to_bun_factor("mmol/L"):
+        result.value, result.unit = result.value * factor, "mg/dL"
+    return None
+
+
+def without_repeats(results: list[Result]) -> tuple[list[Result], list[Omission]]:
+    """Take out flowsheet copies of lab results, and bladder irrigant from urine."""
+    special = [r for r in results if r.concept.is_copy or "irrigant" in r.concept.name]
+    if not special:
+        return results, []
+    originals = {_fact(result) for result in results if not result.concept.is_copy}
+    omitted = {id(r): r.omitted("it repeats a laboratory result") for r in special
+               if r.concept.is_copy and _fact(r) in originals}  # fmt: skip
+    irrigant: defaultdict[float | None, float] = defaultdict(float)
+    for result in special:
+        if result.concept.name == "irrigant":
+            omitted[id(result)] = result.omitted("it is bladder irrigant, not urine")
+            irrigant[_fact(result)[1]] += _millilitres(result)
+    for result in special:
+        if result.concept.name == "urine_with_irrigant":
+            net = _millilitres(result) - irrigant.pop(_fact(result)[1], float("nan"))
+            if net >= 0:
+                result.value, result.unit = net, "mL"
+            else:
+                reason = "it includes bladder irrigant, with no matching volume to subtract"
+                omitted[id(result)] = result.omitted(reason)
+    return [result for result in results if id(result) not in omitted], list(omitted.values())
+
+
+def _fact(result: Result) -> tuple[str, float | None, float]:
+    return result.signal, result.moment and result.moment.first, result.value
+
+
+def _millilitres(result: Result) -> float:
+    unit = collected_unit(result.unit)
+    is_volume = unit is not None and not unit.is_rate and result.flaw is None
+    return result.value * unit.factor if unit and is_volume else float("nan")

@@ -1,0 +1,104 @@
+"""What a clinician should know about how the chart was read. The codes are stable."""
+
+import math
+from collections.abc import Iterator
+
+from renalcast.clinical.kidneys import POTASSIUM, URINE
+from renalcast.clinical.units import conversion_factor
+from renalcast.clinical.vocabulary import Vocabulary
+from renalcast.fhir.codes import UNLISTED_DIALYSIS, UNLISTED_TEST
+from renalcast.fhir.history import Snapshot
+from renalcast.fhir.omissions import NO_PATIENT
+from renalcast.fhir.person import UNDATED
+from renalcast.forecasts.answer import Caution
+
+Cautions = Iterator[tuple[str, str]]
+
+_ADD_THE_CODE = "If it is, add its code to the site's code table."
+
+
+def chart_cautions(snapshot: Snapshot, vocabulary: Vocabulary, no_dialysis: bool) -> list[Caution]:
+    found = [
+        *_unusable_results(snapshot, vocabulary),
+        *_dialysis(snapshot, vocabulary, no_dialysis),
+        *_results(snapshot),
+        *_left_out(snapshot),
+    ]
+    if snapshot.chart.person.died <= snapshot.as_of.timestamp():
+        found.append(("patient-deceased", "The patient is recorded as deceased."))
+    return [{"code": code, "message": message} for code, message in found]
+
+
+def _unusable_results(snapshot: Snapshot, vocabulary: Vocabulary) -> Cautions:
+    """The newest result matters most, and a bound such as "over 7" may be the worst news."""
+    newest = {
+        result.signal: (result, result.moment)
+        for result in sorted(snapshot.unusable, key=lambda r: r.moment.last if r.moment else 0)
+        if result.moment and result.moment.last >= snapshot.window_start
+    }
+    for signal, (result, moment) in newest.items():
+        used = snapshot.latest_time(signal)
+        if signal not in vocabulary.signals or signal == URINE:
+            continue
+        if used is not None and used.timestamp() > moment.last:
+            continue
+        stated = f"{result.comparator} {result.value:g}".strip()
+        factor = conversion_factor(signal, result.unit, vocabulary.signals[signal].unit)
+        danger = vocabulary.signals[signal].danger_above or math.inf
+        is_high = factor and result.value * factor >= danger and "<" not in result.comparator
+        if signal == POTASSIUM and is_high:
+            level = f"{stated} {vocabulary.signals[signal].unit}"
+            yield "high-potassium", f"The latest potassium is {level}. It needs its own attention."
+        if used is None or used.timestamp() < moment.last:
+            yield "latest-result-left-out", f"The newest {signal} was not used: {result.flaw}."
+
+
+def _dialysis(snapshot: Snapshot, vocabulary: Vocabulary, no_dialysis: bool) -> Cautions:
+    if snapshot.known_since is not None:
+        recent = (each for each in snapshot.dialysis.untimed if each.last >= snapshot.window_start)
+        reasons = "; ".join(sorted({each.reason for each in recent}))
+        message = f"A dialysis record could not be timed ({reasons}). No length was assumed."
+        if snapshot.ends_in_doubt:
+            message += (
+                f" That dialysis may have come after the latest {vocabulary.main_signal}, so the "
+                "true level may be well below this forecast. Repeat the test."
+            )
+        yield "untimed-dialysis", message
+    recent_runs = [
+        run
+        for run in snapshot.dialysis.runs
+        if (run.end or snapshot.as_of).timestamp() >= snapshot.window_start
+    ]
+    if any(run.is_unconfirmed for run in recent_runs):
+        yield "unconfirmed-dialysis", "Dialysis whose status is unknown was taken as given."
+    if no_dialysis and snapshot.has_recent_dialysis:
+        message = "no_dialysis was stated, but the chart records dialysis, and the chart was used."
+        yield "dialysis-on-chart", message
+
+
+def _results(snapshot: Snapshot) -> Cautions:
+    doubtful = [
+        (result.is_provisional, result.moment.exact is None)
+        for result in snapshot.results
+        if result.moment and result.moment.last >= snapshot.window_start
+    ]
+    if count := sum(is_provisional for is_provisional, _ in doubtful):
+        status = "status preliminary or unknown"
+        yield "preliminary-result", f"Results that are not final were used ({count}, {status})."
+    if count := sum(is_day_only for _, is_day_only in doubtful):
+        message = f"Results with a date but no time of day ({count}) were placed at noon."
+        yield "day-only-date", message
+
+
+def _left_out(snapshot: Snapshot) -> Cautions:
+    reasons = {omission.reason for omission in snapshot.omissions}
+    if UNLISTED_DIALYSIS.excluded in reasons:
+        message = "A Procedure with an unknown code may be dialysis, and was not counted."
+        yield "unknown-dialysis-code", f"{message} {_ADD_THE_CODE}"
+    if UNLISTED_TEST.excluded in reasons:
+        message = "An Observation with an unknown code may be blood creatinine, and was not used."
+        yield "unknown-creatinine-code", f"{message} {_ADD_THE_CODE}"
+    if UNDATED in reasons and not snapshot.esrd:
+        yield "undated-esrd", "An ESRD diagnosis has no date, so it was not used. Check it."
+    if NO_PATIENT in reasons:
+        yield "unattributed-resource", "Some resources name no patient, and were not used."
