@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from renalcast.cli import audit, db, keys, serve, simulate
+from renalcast.cli import audit, db, forecast, keys, serve, simulate, train
 from renalcast.errors import RenalcastError
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app = typer.Typer(
 
 # Commands, in the order that --help lists them.
 app.command()(serve.serve)
+app.command()(forecast.forecast)
+app.command()(train.train)
 app.command()(simulate.simulate)
 app.add_typer(keys.app, name="keys")
 app.add_typer(audit.app, name="audit")

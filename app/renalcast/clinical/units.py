@@ -103,3 +103,9 @@ def collected_unit(unit: str, target: str = "mL/h") -> CollectedUnit | None:
     if _folded(target) == "ml/h":
         return _COLLECTED.get(_folded(unit))
     return CollectedUnit(1.0, is_rate=True) if _folded(unit) == _folded(target) else None
+
+
+def known_spellings() -> set[str]:
+    """Every unit that some signal accepts, in lower case and without spaces."""
+    sized = {_folded(name) for sizes in _SIZES.values() for name in sizes}
+    return sized | set(_SYNONYMS) | set(_COLLECTED)

@@ -69,7 +69,7 @@ def treatment_given(stay: Stay, hour: float, horizon_h: float, vocabulary: Vocab
     """The plan that was in fact followed after `hour`. A dose at `hour` itself is history."""
     treatments = []
     for run in stay.history.treatments:
-        if run.end_h > hour and run.start_h < hour + horizon_h:
+        if run.end_h > hour + 1e-9 and run.start_h < hour + horizon_h:
             start_h = max(run.start_h, hour)
             timing = {
                 "start_hours": start_h - hour,

@@ -6,11 +6,19 @@ The sentences give numbers. They never rank plans, recommend one, or call a pati
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from renalcast.clinical.falls import Fall
 from renalcast.clinical.kdigo import stage_aki
 from renalcast.clinical.kidneys import CREATININE, URINE
 from renalcast.clinical.plans import Plan
 from renalcast.clinical.vocabulary import Vocabulary
-from renalcast.forecasts.answer import Assessment, Danger, Estimate, OwnResponse, Question
+from renalcast.forecasts.answer import (
+    Assessment,
+    Danger,
+    Estimate,
+    Exceedance,
+    OwnResponse,
+    Question,
+)
 from renalcast.forecasts.intake import Case, DisplayUnit
 from renalcast.forecasts.intake.plans import continued_kind, cut, from_now
 from renalcast.forecasts.warnings import describe_fall
@@ -21,6 +29,7 @@ _NOT_ASSESSED = "Fluid, symptoms and drugs were not assessed."
 _BENEFIT = "Will this patient benefit from dialysis?"
 # The longest gap between thrice-weekly sessions.
 _ON_DIALYSIS_H = 72.0
+_SETTLED_RESULTS, _SETTLED_H = 4, 72.0
 _ML_MIN = DisplayUnit("mL/min")
 _SIGNAL_NAMES = {"bun": "BUN", URINE: "urine output"}
 
@@ -65,7 +74,7 @@ def reference_plans(case: Case, vocabulary: Vocabulary) -> tuple[Plan, Plan]:
 def assess(case: Case, outlook: KidneyOutlook) -> Assessment:
     assessment = _staged(case)
     unit = case.display[CREATININE]
-    if fall := case.unexplained_fall:
+    if fall := _unsettled_fall(case):
         # Every estimate would take the missing dialysis for the work of the kidneys.
         answer = (
             f"This cannot be judged. {describe_fall(fall, unit)} Until the record of dialysis is "
@@ -85,12 +94,21 @@ def assess(case: Case, outlook: KidneyOutlook) -> Assessment:
     return assessment
 
 
+def _unsettled_fall(case: Case) -> Fall | None:
+    """An unexplained fall, unless enough results have followed it to judge by those alone."""
+    if (fall := case.unexplained_fall) is None:
+        return None
+    since = case.history.series[CREATININE].between(fall.end_h, 0)
+    settled = len(since) >= _SETTLED_RESULTS and since.hours[-1] - fall.end_h >= _SETTLED_H
+    return None if settled else fall
+
+
 def _staged(case: Case) -> Assessment:
     unit = case.display[CREATININE]
     # Dialysis that is only suspected does not make stage 3, but it does rule out stage 0.
     history = replace(case.history, treatments_known_since_h=case.stated_known_since_h)
     staging = stage_aki(history, unit.say)
-    if case.unexplained_fall and staging.stage == 0:
+    if _unsettled_fall(case) and staging.stage == 0:
         reason = "Not assessable: unrecorded dialysis may have lowered the creatinine."
         staging = replace(staging, stage=None, reason=reason)
     assessment: Assessment = {
@@ -135,10 +153,11 @@ def _answers(case: Case, outlook: KidneyOutlook) -> tuple[str, str]:
         _NOT_ASSESSED,
     ]
     median, lower, upper = outlook.benefit_48h
+    treated, untreated = unit.say(outlook.treated_48h[0]), unit.number(outlook.untreated_48h[0])
     benefit = [
         f"{brief_lead}. With {reference_plans(case, case.vocabulary)[1].name}, it would be about "
-        f"{unit.say(outlook.treated_48h[0])} at 48 h against {unit.number(outlook.untreated_48h[0])}"
-        f" without: lower by {_about((-median, -upper, -lower), unit)}.",
+        f"{treated} at 48 h against {untreated} without: "
+        f"lower by {_about((-median, -upper, -lower), unit)}.",
         _chances(outlook.dangers_untreated, outlook.dangers_treated),
         "Lower results need not mean a better outcome.",
         _NOT_ASSESSED,
@@ -169,21 +188,25 @@ def _chances(untreated: Sequence[Danger], treated: Sequence[Danger] = ()) -> str
     for danger in untreated:
         if danger["probability"] is None:
             continue
-        name, chance = _danger(danger), _percent(danger["probability"])
+        name, chance = _danger(danger), percent(danger["probability"])
         if not treated:
             chances.append(f"{name}, {chance}")
-        elif (other := with_dialysis.get(name)) is not None and _percent(other) != chance:
-            chances.append(f"{name}, {_percent(other)} against {chance}")
-    return f"Chances by 48 h: {'; '.join(chances)}." if chances else ""
+        elif (other := with_dialysis.get(name)) is not None and percent(other) != chance:
+            chances.append(f"{name}, {percent(other)} against {chance}")
+    lead = "Chances by 48 h, with against without" if treated else "Chances by 48 h"
+    return f"{lead}: {'; '.join(chances)}." if chances else ""
 
 
 def _danger(danger: Danger) -> str:
-    side, level = ("over", danger["above"]) if "above" in danger else ("under", danger["below"])
-    name = _SIGNAL_NAMES.get(danger["signal"], danger["signal"])
-    return f"{name} {side} {float(f'{level:.3g}'):g} {danger['unit']}"
+    return limit_in_words(danger["signal"], danger, danger["unit"])
 
 
-def _percent(probability: float) -> str:
+def limit_in_words(signal: str, limit: Danger | Exceedance, unit: str) -> str:
+    side, level = ("over", limit["above"]) if "above" in limit else ("under", limit["below"])
+    return f"{_SIGNAL_NAMES.get(signal, signal)} {side} {float(f'{level:.3g}'):g} {unit}"
+
+
+def percent(probability: float) -> str:
     if probability < 0.01:
         return "under 1%"
     return "over 99%" if probability > 0.99 else f"{probability:.0%}"

@@ -67,6 +67,7 @@ _PROBLEMS = {
     "finite_number": "must be a finite number",
     "float_type": "must be a number, without quotes",
     "model_type": "must be a JSON object",
+    "dict_type": "must be a JSON object",
     "list_type": "must be a list",
     "string_pattern_mismatch": "must not hold a NUL character",
     "string_unicode": "must be valid Unicode text",
