@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from renalcast.api import batch, forecasts, records, status
+from renalcast.api import batch, forecasts, links, page, records, status
 from renalcast.api.middleware import VisitMiddleware
 from renalcast.api.openapi import complete_openapi
 from renalcast.api.problems import problem_response
@@ -47,6 +47,9 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(batch.router)
     app.include_router(records.router)
     app.include_router(status.router)
+    app.include_router(page.router)
+    app.include_router(links.router)
+    app.mount("/static", page.static_files)
 
     # Added last, so that it is outermost.
     app.add_middleware(VisitMiddleware)

@@ -8,6 +8,7 @@ from renalcast.api.recorder import Recorder
 from renalcast.api.settings import MEGABYTE, Settings
 from renalcast.api.shelf import Shelf
 from renalcast.audit.database import Database
+from renalcast.audit.secrets import shared_secret
 
 
 class Service:
@@ -17,6 +18,8 @@ class Service:
         self.settings = settings
         self.metrics = Metrics()
         self.database = Database(settings.database_url, settings.database_timeout_s)
+        with self.database.begin() as connection:
+            self.link_secret = shared_secret(connection, "links")
         self.recorder = Recorder(self.database)
         self.keys = KeyRing(self.database)
         self.rates = Rates()

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from renalcast.errors import RenalcastError
@@ -26,6 +26,11 @@ class Settings(BaseSettings):
     model_poll_s: PositiveFloat = 2.0
 
     no_auth: bool = False
+
+    # How long a card's link opens its forecast.
+    link_minutes: PositiveFloat = 60
+    # Origins that may show the page in a frame, separated by spaces.
+    page_embedders: str = Field("", pattern=r"^(https?://[\w.*:-]+ *)*$")
 
     max_body_mb: PositiveFloat = 8
     # FHIR bundles, hooks and batches.

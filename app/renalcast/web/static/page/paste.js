@@ -1,0 +1,77 @@
+import { readRows } from "../rows/read.js";
+import { Unreadable } from "../rows/table.js";
+import { withOffset } from "./clock.js";
+import { byId } from "./dom.js";
+import { recordEdited } from "./record-form.js";
+import { openBlank } from "./sources.js";
+import { emit, glossary, on, state } from "./state.js";
+
+const MAX_NAMED = 12;
+
+on("patient", () => {
+  byId("paste").reset();
+  report("", "");
+});
+
+byId("paste").addEventListener("submit", (event) => {
+  event.preventDefault();
+  addRows();
+});
+
+function report(error, done) {
+  byId("rows-error").textContent = error;
+  byId("rows-done").textContent = done;
+  byId("rows").ariaInvalid = Boolean(error);
+}
+
+export async function addRows() {
+  try {
+    const found = readRows(byId("rows").value, {
+      glossary: glossary(),
+      order: byId("date-order").value,
+      defaultUnit: byId("default-unit").value,
+      defaultTime: byId("default-time").value,
+    });
+    // Real rows never join a made-up history.
+    const isNew = state.patient.origin === "synthetic";
+    if (isNew) await openBlank();
+    addTo(state.patient, found);
+    byId("rows").value = "";
+    report("", summary(found, isNew));
+  } catch (error) {
+    if (!(error instanceof Unreadable)) throw error;
+    report(error.message, "");
+    byId("record").open = true;
+    byId("rows").focus();
+  }
+}
+
+function addTo(patient, { measurements, treatments, patientId }) {
+  const { request } = patient;
+  const { history } = request;
+  if (patientId && (request.patient.id ?? patientId) !== patientId) {
+    throw new Unreadable(0, "These rows are of another patient. Choose “New patient” first.");
+  }
+  request.patient.id ??= patientId;
+  if (!history.measurements.length) request.as_of = startingTime(measurements, glossary()) ?? request.as_of;
+  const byTime = (a, b) => Date.parse(a.time) - Date.parse(b.time);
+  history.measurements = history.measurements.concat(measurements).sort(byTime);
+  if (treatments.length) history.treatments = (history.treatments ?? []).concat(treatments);
+  emit("record");
+  recordEdited();
+}
+
+/** For results that are not current, the time of the last one. Null if now will do. */
+function startingTime(measurements, { max_result_age_hours }) {
+  const lastMs = measurements.reduce((last, { time }) => Math.max(last, Date.parse(time)), -Infinity);
+  const ageH = (Date.now() - lastMs) / 3_600_000;
+  return !measurements.length || (ageH >= 0 && ageH <= max_result_age_hours) ? null : withOffset(lastMs);
+}
+
+function summary({ measurements, treatments, leftOut }, isNew) {
+  const added = treatments.length ? `Dialysis runs added: ${treatments.length}` : `Results added: ${measurements.length}`;
+  const unique = [...new Set(leftOut)];
+  const more = unique.length > MAX_NAMED ? ` and ${unique.length - MAX_NAMED} more` : "";
+  const left = unique.length ? ` Left out: ${unique.slice(0, MAX_NAMED).join("; ")}${more}.` : "";
+  return `${added}${isNew ? ", to a new patient" : ""}.${left}`;
+}

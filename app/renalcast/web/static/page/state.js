@@ -1,0 +1,164 @@
+// The patient being worked on, the answer on show, and the one place where replies are ordered.
+
+import { HOUR_MS } from "../picture/format.js";
+import { recordEndMs } from "../picture/scene.js";
+import { factorTo, shownUnit, systemOf } from "../picture/units.js";
+import { Problem, call, hasKey } from "./api.js";
+import { honestName, plansFrom, remember, withGivenPlan } from "./plans.js";
+
+// A drag or a held key asks at once, and then no more often than this.
+const MIN_GAP_MS = 60;
+
+export const state = {
+  /** `{needs_key, default_model, models, examples}` */
+  setup: null,
+  /** `{request, presentMs, title, origin, leftOut}`. The forms edit `request` in place. */
+  patient: null,
+  /** `{request, answer}`: always a pair, so that a curve is drawn over the history it came from. */
+  shown: null,
+  problem: null,
+  system: "conventional",
+};
+
+const events = new EventTarget();
+
+/** Events: "patient" (another one), "plans" and "record" (rebuild that form), "edit", "shown". */
+export const on = (names, listener) =>
+  names.split(" ").forEach((name) => events.addEventListener(name, () => listener()));
+
+export const emit = (...names) => names.forEach((name) => events.dispatchEvent(new Event(name)));
+
+export function model(name = state.patient?.request.model) {
+  const { models, default_model } = state.setup;
+  const named = (wanted) => models.find((each) => each.name === String(wanted).split("@")[0]);
+  return named(name ?? default_model) ?? named(default_model);
+}
+
+export const glossary = () => model().glossary;
+
+export const canForecast = () => !state.setup.needs_key || hasKey();
+
+// Each piece of work takes a turn. One that ends after a later one has ended is dropped.
+let lastTurn = 0;
+let settledTurn = 0;
+let pause = null;
+let isWaiting = false;
+
+/** What to do again once the user has given a key, or asks to retry. */
+export let retry = () => {};
+
+async function takeTurn(work, apply) {
+  const turn = ++lastTurn;
+  let result, problem = null;
+  try {
+    result = await work();
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    problem = error;
+  }
+  const isOutdated = turn <= settledTurn || (problem && (turn < lastTurn || isWaiting));
+  if (isOutdated) return;
+  settledTurn = turn;
+  state.problem = problem;
+  if (!problem) apply(result);
+  emit("shown");
+}
+
+/** Clears the page at once, then shows the patient that `load` finds. */
+export function openPatient(load) {
+  settledTurn = lastTurn;
+  isWaiting = false;
+  retry = () => openPatient(load);
+  Object.assign(state, { patient: null, shown: null, problem: null });
+  emit("patient", "shown");
+  return takeTurn(load, ({ request, answer, ...about }) => {
+    if (answer) {
+      state.shown = { request: structuredClone(request), answer };
+      request.as_of ??= answer.as_of;
+      request.plans ??= plansFrom(answer, model(request.model).glossary);
+      if (about.origin !== "synthetic") state.system = systemOf(answer, model(request.model).glossary);
+    }
+    state.patient = { leftOut: [], ...about, request, presentMs: recordEndMs(request) };
+    emit("patient");
+    request.plans?.forEach(remember);
+    if (!answer) edited();
+    else if (state.system !== systemOf(answer, glossary())) useSystem(state.system);
+  });
+}
+
+/** Call after each change to `state.patient.request`. */
+export function edited() {
+  state.patient.isEdited ||= state.shown !== null;
+  emit("edit");
+  askSoon();
+}
+
+function askSoon() {
+  isWaiting = pause !== null;
+  if (isWaiting) return;
+  pause = setTimeout(() => {
+    pause = null;
+    if (isWaiting) askSoon();
+  }, MIN_GAP_MS);
+  retry = askSoon;
+  const request = outgoing(state.patient.request);
+  takeTurn(() => forecast(request), (answer) => {
+    state.shown = { request, answer };
+    if (state.patient.request.plans) return;
+    state.patient.request.plans = plansFrom(answer, glossary());
+    emit("plans");
+    state.patient.request.plans.forEach(remember);
+  });
+}
+
+function forecast(request) {
+  if (!request.history.measurements.length) {
+    throw new Problem("Add a result, or paste rows.", { field: "history.measurements" });
+  }
+  if (!request.history.treatments) {
+    const message = "List the dialysis that was given, or say that there was none.";
+    throw new Problem(message, { field: "history.treatments" });
+  }
+  return call("v1/forecasts", { body: JSON.stringify(request) });
+}
+
+/** The request as it is sent: marked as a what-if, and asking for every signal with results. */
+function outgoing(draft) {
+  const { at_hours, ...request } = structuredClone(draft);
+  const { main_signal, signals, window_hours } = glossary();
+  const nowMs = Date.parse(request.as_of);
+  const isRecent = (ms) => ms <= nowMs && ms >= nowMs - window_hours * HOUR_MS;
+  const recent = request.history.measurements.filter(({ time }) => isRecent(Date.parse(time)));
+  const wanted = new Set([main_signal, ...recent.map((result) => result.signal)]);
+  request.plans?.forEach((plan, index) => (plan.name = honestName(draft.plans[index])));
+  restate(request.history.measurements, main_signal, signals[main_signal]);
+  return { ...request, signals: Object.keys(signals).filter((name) => wanted.has(name)), what_if: true };
+}
+
+/** The answer's sentences use the unit of the results, so these go in the one that was chosen. */
+function restate(results, name, signal) {
+  if (!state.choseSystem) return;
+  const unit = shownUnit(signal, state.system);
+  for (const result of results) {
+    const factor = factorTo(unit, signal, result.unit);
+    if (result.signal !== name || !factor || typeof result.value !== "number") continue;
+    Object.assign(result, { value: result.value * factor, unit: unit.name });
+  }
+}
+
+export function useSystem(system) {
+  Object.assign(state, { system, choseSystem: true });
+  emit("shown", "plans");
+  const isAsStored = state.patient?.origin === "stored" && !state.patient.isEdited;
+  if (state.shown && canForecast() && !isAsStored) askSoon();
+}
+
+/** Moves "now", and keeps a plan that repeats the dialysis really given from then on. */
+export function moveNow(asOf) {
+  const { patient } = state;
+  patient.request.as_of = asOf;
+  patient.presentMs = Math.max(patient.presentMs, Date.parse(asOf) || -Infinity);
+  withGivenPlan(patient);
+  emit("plans");
+  edited();
+}

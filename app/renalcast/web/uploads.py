@@ -1,0 +1,54 @@
+"""A file that was dropped on the page, turned into a request that its forms can hold."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from renalcast.clinical.vocabulary import Vocabulary
+from renalcast.fhir.chart import read_chart
+from renalcast.fhir.codes import load_codes
+from renalcast.fhir.entries import Collector
+from renalcast.fhir.history import take_snapshot
+from renalcast.fhir.request import BundleRequest, NothingToForecast, read_bundle
+from renalcast.forecasts.request import ForecastRequest, parse_request
+
+_END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+def open_request(content: bytes) -> dict[str, Any]:
+    return {"request": _editable(parse_request(content))}
+
+
+def open_bundle(body: BundleRequest, vocabulary: Vocabulary) -> dict[str, Any]:
+    """A chart that is not current opens at its last result, unless the file says when."""
+    try:
+        return _read(body, vocabulary)
+    except NothingToForecast:
+        if body.as_of or not (last := _last_result_time(body, vocabulary)):
+            raise
+    return _read(body.model_copy(update={"as_of": last}), vocabulary)
+
+
+def _read(body: BundleRequest, vocabulary: Vocabulary) -> dict[str, Any]:
+    reading = read_bundle(body.model_copy(update={"no_dialysis": True}), vocabulary)
+    request, left_out = _editable(reading.request), list(reading.ignored)
+    if not reading.snapshot.has_recent_dialysis and not body.no_dialysis:
+        # Silence is not "none". Without the list, the page asks before it forecasts.
+        if request["history"].pop("treatments"):
+            left_out.append({"path": "Procedure", "reason": "dialysis too long ago to matter"})
+    warnings = [
+        each for each in reading.warnings if body.no_dialysis or each["code"] != "dialysis-on-chart"
+    ]
+    return {"request": request, "leftOut": left_out, "warnings": warnings}
+
+
+def _last_result_time(body: BundleRequest, vocabulary: Vocabulary) -> datetime | None:
+    collected = Collector(load_codes())
+    collected.add_bundle(body.bundle, "bundle")
+    chart = read_chart(collected, body.patient and body.patient.id, UTC)
+    return take_snapshot(chart, _END_OF_TIME, vocabulary).latest_time(vocabulary.main_signal)
+
+
+def _editable(request: ForecastRequest) -> dict[str, Any]:
+    as_of = request.as_of or datetime.now(UTC).replace(microsecond=0)
+    stated = request.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return stated | {"as_of": as_of.isoformat()}
