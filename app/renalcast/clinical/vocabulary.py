@@ -16,6 +16,8 @@ class Signal(Declared):
     collected: bool = False
     danger_above: float | None = None
     danger_below: float | None = None
+    # A latest result that got worse no faster than this is never doubted. A fall is negative.
+    fastest_worsening_per_day: float | None = None
 
 
 class TreatmentKind(Declared):

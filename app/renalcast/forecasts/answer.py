@@ -73,7 +73,7 @@ class PlanForecast(TypedDict):
     schedule: list[ScheduledTreatment]
     signals: dict[str, SignalForecast]
     dangers: list[Danger]
-    support: Support
+    support: NotRequired[Support]
     treatment: NotRequired[TreatmentOutlook]
 
 

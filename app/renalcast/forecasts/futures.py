@@ -1,0 +1,84 @@
+"""One patient's posterior paths under each plan, at the hours a request needs."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from renalcast.cgp.dosing import Dosing
+from renalcast.cgp.paths import Paths, Reading
+from renalcast.clinical.history import Floats, History
+from renalcast.clinical.plans import Plan, Threshold
+from renalcast.clinical.vocabulary import Vocabulary
+from renalcast.forecasts.encoding import dosing_of
+
+Draws = NDArray[np.float32]
+
+
+class Course(NamedTuple):
+    """A signal without and with assay noise: (hours, paths)."""
+
+    true: Draws
+    measured: Draws
+
+
+class Futures:
+    """Every whole hour is followed, so that crossings do not depend on the hours asked for."""
+
+    def __init__(
+        self, paths: Paths, history: History, vocabulary: Vocabulary, hours: Floats, until_h: float
+    ) -> None:
+        """`hours` are those asked for, and `until_h` the last that anything will need."""
+        self.paths, self.history, self.vocabulary = paths, history, vocabulary
+        self.whole_hours = np.arange(math.floor(until_h) + 1.0)
+        self.hours = np.concatenate([self.whole_hours, np.unique(hours[hours % 1 > 0])])
+        self._order = self.hours.argsort()
+        self._readings: dict[str, Reading] = {}
+        self._dosings: dict[Plan, Dosing] = {}
+        self._courses: dict[tuple[Plan, str], Course] = {}
+
+    def rows(self, hours: Floats) -> NDArray[np.intp]:
+        return self._order[self.hours.searchsorted(hours, sorter=self._order)]
+
+    def dosing(self, plan: Plan) -> Dosing:
+        """The past's treatment, then the plan's."""
+        plan = replace(plan, name="")
+        if plan not in self._dosings:
+            treatments = (*self.history.treatments, *plan.treatments)
+            self._dosings[plan] = dosing_of(treatments, self.vocabulary)
+        return self._dosings[plan]
+
+    def course(self, plan: Plan, signal: str) -> Course:
+        """At `self.hours`. Plans that differ only in name are followed once."""
+        key = replace(plan, name=""), signal
+        if key not in self._courses:
+            if signal not in self._readings:
+                self._readings[signal] = self._reading(signal, self.hours)
+            self._courses[key] = self._follow(self._readings[signal], plan, signal)
+        return self._courses[key]
+
+    def crossed_by(self, plan: Plan, threshold: Threshold, hours: Floats) -> Floats:
+        """The chance of having been beyond the threshold at any time up to each hour."""
+        beyond = threshold.crossed_by(self.course(plan, threshold.signal).measured)
+        whole = beyond[: math.floor(hours.max()) + 1]
+        first_h = np.where(whole.any(0), whole.argmax(0), np.inf)
+        # A path turns where treatment starts or stops, which need not be on a whole hour.
+        edges_h = self.dosing(plan).edges_h
+        edges_h = edges_h[(edges_h > 0) & (edges_h < hours.max()) & (edges_h % 1 > 0)]
+        if len(edges_h):
+            turns = self._follow(self._reading(threshold.signal, edges_h), plan, threshold.signal)
+            at_turns_h = np.where(threshold.crossed_by(turns.measured), edges_h[:, None], np.inf)
+            first_h = np.minimum(first_h, at_turns_h.min(0))
+        crossed = (first_h <= hours[:, None]) | beyond[self.rows(hours)]
+        chances: Floats = crossed.sum(1) / self.paths.count
+        return chances
+
+    def _reading(self, signal: str, hours: Floats) -> Reading:
+        return self.paths.at(self.paths.prior.layout.signals.index(signal), hours)
+
+    def _follow(self, reading: Reading, plan: Plan, signal: str) -> Course:
+        lowest, highest = self.vocabulary.signals[signal].plausible
+        outcome = reading.under(self.dosing(plan))
+        return Course(*(values.clamp_(lowest, highest).numpy() for values in outcome))

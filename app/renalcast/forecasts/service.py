@@ -1,0 +1,177 @@
+"""The one use case. Every door, and evaluation too, forecasts through here."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from renalcast.cgp.paths import Paths
+from renalcast.cgp.posterior import Conditioning
+from renalcast.cgp.traces import Traces
+from renalcast.checkpoints.checkpoint import Checkpoint
+from renalcast.clinical.kidneys import about_kidneys
+from renalcast.clinical.plans import Plan
+from renalcast.errors import InvalidRequest, RenalcastError
+from renalcast.forecasts.answer import Answer, Contrast, PlanForecast, ScheduledTreatment
+from renalcast.forecasts.assessment import REFERENCE_HOURS, assess
+from renalcast.forecasts.encoding import Encoded, encode
+from renalcast.forecasts.futures import Futures
+from renalcast.forecasts.intake import Case, read_request
+from renalcast.forecasts.outlook import kidney_outlook
+from renalcast.forecasts.request import ForecastRequest
+from renalcast.forecasts.summaries import dangers, exceedance, trajectory
+from renalcast.forecasts.suspects import without_suspects
+from renalcast.forecasts.warnings import cautions
+
+NOTICE = "Research use only. Not validated for patient care."
+# Patients conditioned together. More would fall out of the processor's cache.
+CHUNK = 16
+
+
+@dataclass(frozen=True, slots=True)
+class _Patient:
+    position: int
+    case: Case
+    encoded: Encoded
+
+
+def forecast(checkpoint: Checkpoint, request: ForecastRequest) -> Answer:
+    (answer,) = forecast_many(checkpoint, [request])
+    if isinstance(answer, RenalcastError):
+        raise answer
+    return answer
+
+
+def forecast_many(
+    checkpoint: Checkpoint, requests: Sequence[ForecastRequest]
+) -> list[Answer | RenalcastError]:
+    """The numbers of single forecasts, with the maths batched. A bad request fails alone."""
+    vocabulary, layout = checkpoint.recipe.vocabulary, checkpoint.sampler.prior.layout
+    results: dict[int, Answer | RenalcastError] = {}
+    patients = []
+    for position, request in enumerate(requests):
+        try:
+            case = read_request(request, vocabulary)
+            patients.append(_Patient(position, case, encode(case.history, vocabulary, layout)))
+        except RenalcastError as error:
+            results[position] = error
+    patients.sort(key=lambda patient: len(patient.encoded.sources))
+    with torch.inference_mode():
+        for first in range(0, len(patients), CHUNK):
+            results |= _answer_or_refuse(checkpoint, patients[first : first + CHUNK])
+    return [results[position] for position in range(len(requests))]
+
+
+def _answer_or_refuse(
+    checkpoint: Checkpoint, patients: list[_Patient]
+) -> dict[int, Answer | RenalcastError]:
+    try:
+        return dict(_answer_together(checkpoint, patients))
+    except (torch.linalg.LinAlgError, FloatingPointError):  # type: ignore[attr-defined]
+        if len(patients) > 1:
+            alone = (_answer_or_refuse(checkpoint, [patient]) for patient in patients)
+            return {position: result for found in alone for position, result in found.items()}
+        problem = "these results and treatments are beyond what the model can follow; check them"
+        return {patients[0].position: InvalidRequest("history", problem)}
+
+
+def _answer_together(checkpoint: Checkpoint, patients: list[_Patient]) -> dict[int, Answer]:
+    sampler = checkpoint.sampler
+    names = sampler.prior.layout.signals
+    batch = Traces([patient.encoded.trace for patient in patients], sampler.prior.layout)
+    conditioning = Conditioning(sampler.prior, batch)
+    posterior = conditioning.posterior()
+    needed = {name for patient in patients for name in _signals_needed(checkpoint, patient.case)}
+    all_paths = sampler.draw(conditioning, posterior, sorted(map(names.index, needed)))
+    set_aside = batch.present_array & ~posterior.used.numpy()
+
+    answers = {}
+    for patient, paths, rows in zip(patients, all_paths, set_aside, strict=True):
+        encoded = patient.encoded
+        suspects = [
+            (names[encoded.trace.signals[row]], int(encoded.sources[row]))
+            for row in np.flatnonzero(rows)
+        ]
+        answers[patient.position] = _answer(checkpoint, patient, paths, suspects)
+    return answers
+
+
+def _signals_needed(checkpoint: Checkpoint, case: Case) -> set[str]:
+    vocabulary = checkpoint.recipe.vocabulary
+    watched = {
+        name
+        for name, signal in vocabulary.signals.items()
+        if case.data_used["results"].get(name)
+        and (signal.danger_above, signal.danger_below) != (None, None)
+    }
+    return {vocabulary.main_signal, *case.signals, *watched}
+
+
+def _answer(
+    checkpoint: Checkpoint, patient: _Patient, paths: Paths, suspects: list[tuple[str, int]]
+) -> Answer:
+    vocabulary = checkpoint.recipe.vocabulary
+    warnings = cautions(patient.case, vocabulary)
+    case, doubts = without_suspects(patient.case, suspects)
+    thinned = [
+        f"Dense {name} results are represented by the median one of each stretch, and the latest."
+        for name in patient.encoded.thinned
+    ]
+    kidneys = about_kidneys(vocabulary)
+    until_h = max(case.hours.max(), REFERENCE_HOURS if kidneys else 0.0)
+    futures = Futures(paths, case.history, vocabulary, case.hours, until_h)
+    return {
+        "id": str(uuid.uuid4()),
+        "as_of": case.as_of.isoformat().replace("+00:00", "Z"),
+        "model": {
+            "name": checkpoint.name,
+            "version": checkpoint.version,
+            "sha256": checkpoint.sha256,
+        },
+        "hours": case.hours.tolist(),
+        "plans": [
+            _plan_forecast(futures, case, plan, schedule)
+            for plan, schedule in zip(case.plans, case.schedules, strict=True)
+        ],
+        "contrasts": [_contrast(futures, case, plan, case.plans[0]) for plan in case.plans[1:]],
+        "assessment": assess(case, kidney_outlook(futures, case)) if kidneys else {},
+        "data_used": {**case.data_used, "assumed": case.data_used["assumed"] + thinned},
+        "ignored": case.ignored,
+        "warnings": warnings + doubts,
+        "notice": NOTICE,
+    }
+
+
+def _plan_forecast(
+    futures: Futures, case: Case, plan: Plan, schedule: list[ScheduledTreatment]
+) -> PlanForecast:
+    rows = futures.rows(case.hours)
+    return {
+        "name": plan.name,
+        "schedule": schedule,
+        "signals": {
+            name: {
+                **trajectory(
+                    futures.course(plan, name).measured[rows], case.levels, case.display[name]
+                ),
+                "exceedance": [
+                    exceedance(futures, plan, threshold, case.hours)
+                    for threshold in case.thresholds
+                    if threshold.signal == name
+                ],
+            }
+            for name in case.signals
+        },
+        "dangers": dangers(futures, plan, case, float(case.hours.max())),
+    }
+
+
+def _contrast(futures: Futures, case: Case, plan: Plan, versus: Plan) -> Contrast:
+    rows = futures.rows(case.hours)
+    signals = {}
+    for name in case.signals:
+        difference = futures.course(plan, name).true - futures.course(versus, name).true
+        signals[name] = trajectory(difference[rows], case.levels, case.display[name])
+    return {"plan": plan.name, "versus": versus.name, "signals": signals}
