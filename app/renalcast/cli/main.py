@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from renalcast.cli import audit, db, forecast, keys, serve, simulate, train
+from renalcast.cli import audit, db, forecast, import_, keys, serve, simulate, train
 from renalcast.errors import RenalcastError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(serve.serve)
 app.command()(forecast.forecast)
 app.command()(train.train)
 app.command()(simulate.simulate)
+app.add_typer(import_.app, name="import")
 app.add_typer(keys.app, name="keys")
 app.add_typer(audit.app, name="audit")
 app.add_typer(db.app, name="db")

@@ -101,7 +101,7 @@ def _workbook_cells(path: Path, key_names: Collection[str], sheet: str | None) -
 
 
 def _text_cells(path: Path, key_names: Collection[str], encoding: str) -> Cells:
-    with _open_text(path, encoding) as file:
+    with open_text(path, encoding) as file:
         lines = file.read(_MAX_HEAD_CHARACTERS).split("\n")[:_MAX_TITLE_ROWS]
         # Polars streams UTF-8 with line feeds. Anything else is rewritten in memory.
         is_plain = encoding == "utf-8" and file.newlines != "\r"
@@ -126,7 +126,7 @@ def _text_cells(path: Path, key_names: Collection[str], encoding: str) -> Cells:
     )
 
     def records() -> Iterator[tuple[int, list[str]]]:
-        with _open_text(path, encoding) as file:
+        with open_text(path, encoding) as file:
             reader = csv.reader(islice(file, top + 1, None), delimiter=separator, strict=True)
             line = top + 2
             try:
@@ -150,7 +150,7 @@ def _text_cells(path: Path, key_names: Collection[str], encoding: str) -> Cells:
     )
 
 
-def _open_text(path: Path, encoding: str) -> TextIO:
+def open_text(path: Path, encoding: str) -> TextIO:
     encoding = "utf-8-sig" if encoding == "utf-8" else encoding
     if path.suffix.lower() == ".gz":
         return gzip.open(path, "rt", encoding=encoding)

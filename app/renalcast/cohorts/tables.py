@@ -57,6 +57,8 @@ class Tally:
     kept: Counter[str] = field(default_factory=Counter)
     left_out: Counter[str] = field(default_factory=Counter)
     changed: Counter[str] = field(default_factory=Counter)
+    # What the source lacked, in sentences.
+    notes: list[str] = field(default_factory=list)
 
     def drop(self, frame: pl.DataFrame, where: pl.Expr, reason: str | pl.Expr) -> pl.DataFrame:
         """`frame` without the rows `where` is true, which are counted under `reason`."""

@@ -1,0 +1,1 @@
+"""From a publisher's folder, as downloaded, to the tables of a cohort."""

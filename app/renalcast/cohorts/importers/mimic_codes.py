@@ -1,0 +1,40 @@
+"""MIMIC's item numbers and ICD codes. Items under 220000 are MIMIC-III's CareVue system."""
+
+LABS = {50912: "creatinine", 51006: "bun", 50971: "potassium", 50882: "bicarbonate"}
+VITALS = {
+    **dict.fromkeys((220045, 211), "heart_rate"),
+    **dict.fromkeys((220052, 220181, 225312, 52, 456), "map"),
+}
+URINE = (
+    *(226557, 226558, 226559, 226560, 226561, 226563, 226564, 226565, 226567, 226584),
+    *(226627, 226631),
+    *(40055, 40056, 40057, 40069, 40085, 40086, 40094, 40096, 40405, 40428, 40473, 40651),
+    *(40715, 43175),
+)
+URINE_WITH_IRRIGANT = 227489
+WEIGHTS = (226512, 224639, 762, 763)
+
+PROCEDURES = {
+    225441: "ihd",
+    225805: "pd",
+    **dict.fromkeys((225802, 225803, 225809, 225955), "crrt"),
+}
+CRRT_FLOWS = (224144, 224154)
+# Dialysate, replacement fluid and the patient's own fluid, each in mL an hour.
+EFFLUENT_PARTS = (224154, 224153, 224191)
+IHD_OUTPUT = 226499
+
+# These show that there was dialysis, but not when it ran.
+UNTIMED_CHARTED = (146, 147, 150, 152, 225806, 225807, 225810)
+UNTIMED_OUTPUTS = (
+    *(40386, 40425, 40426, 40507, 40613, 40624, 40690, 40745, 40789, 40881, 40910, 41016, 41034),
+    *(41069, 41112, 41250, 41374, 41417, 41500, 41527, 41623, 41635, 41713, 41750, 41829, 41842),
+    *(41897, 42289, 42388, 42464, 42524, 42536, 42868, 42928, 42972, 43016, 43052, 43098, 43115),
+    *(43687, 43941, 44027, 44085, 44193, 44199, 44216, 44286, 44567, 44843, 44845, 44857, 44901),
+    *(44943, 45479, 45828, 46230, 46232, 46394, 46464, 46712, 46713, 46715, 46741),
+)
+
+# Patterns over "VERSION:CODE", since V45 and V56 are road accidents in ICD-10.
+DIALYSIS_PROCEDURE = r"^9:(3995|5498)$|^10:(5A1D|3E1M39Z)"
+DIALYSIS_STATUS = r"^9:(V451|V56)|^10:(Z992|Z49)"
+ESRD = rf"^9:5856$|^10:N186$|{DIALYSIS_STATUS}"
