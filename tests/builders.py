@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from renalcast.bundled import RECIPES_DIR
 from renalcast.clinical.vocabulary import Vocabulary
+from renalcast.forecasts.intake import read_request
+from renalcast.forecasts.request import parse_request
 
 AS_OF = datetime(2026, 3, 4, 8, tzinfo=UTC)
 KIDNEY = Vocabulary(**tomllib.loads((RECIPES_DIR / "kidney.toml").read_text())["vocabulary"])
@@ -73,3 +75,11 @@ def typical(**fields):
     measurements = [result(hour, round(2.6 + 0.06 * ((hour + 20) % 48), 2)) for hour in hours]
     sessions = [treatment("ihd", start, start + 4) for start in (-168, -120, -72, -24)]
     return body(measurements, sessions, **{"plans": [STOP, SESSION], **fields})
+
+
+def case_of(request, vocabulary=KIDNEY):
+    return read_request(parse_request(request), vocabulary)
+
+
+def history_of(*measurements_and_treatments, **fields):
+    return case_of(body(*measurements_and_treatments, **fields)).history

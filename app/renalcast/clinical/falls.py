@@ -147,7 +147,8 @@ class _Results:
                 excess = self._excess(high, index, allowed.per_hour)
                 gap_h = self.hours[index] - self.hours[high]
                 noise = allowed.noise + allowed.per_hour * max(_SHORTEST_GAP_H - gap_h, 0)
-                if excess > noise and self.values[high] - value >= allowed.least_mg_dl:
+                large = excess > noise and self.values[high] - value >= allowed.least_mg_dl
+                if large and value <= self.values[index - 1]:
                     yield high, index
             if excess <= 0 and not self._is_spike(index):
                 high = index

@@ -56,8 +56,9 @@ def stage_aki(history: History, say: Say = "{:.2f} mg/dL".format) -> Staging:
 
     by_urine = _urine_stage(history)
     if not creatinine or earlier is None or baseline is None:
-        unknown = (None, "Not assessable: there is no baseline or earlier creatinine to compare.")
-        return Staging(*(by_urine or unknown), baseline)
+        if by_urine:
+            return Staging(*by_urine, baseline)
+        return Staging(None, "Not assessable without a creatinine and a baseline for it.", baseline)
     by_creatinine = _creatinine_stage(creatinine, earlier, baseline.mg_dl, say)
     worse = by_urine if by_urine and by_urine[0] > by_creatinine[0] else by_creatinine
     return Staging(*worse, baseline)

@@ -85,7 +85,7 @@ def _accumulated(starts: Floats, ends: Floats, amounts: Floats, hours: Floats) -
     edges[::2], edges[1::2] = starts, ends
     totals = np.zeros(len(edges))
     totals[1::2] = amounts
-    return np.interp(hours, edges, totals.cumsum())
+    return np.asarray(np.interp(hours, edges, totals.cumsum()))
 
 
 def _periods(hours: Floats, starts_h: Floats, is_rate: Flags) -> tuple[Floats, Floats]:
@@ -147,4 +147,4 @@ def _holds_another(starts: Floats) -> Flags:
 
 def _trimmed(starts: Floats, ends: Floats) -> Floats:
     """Starts moved up to the end of the span before, where the two overlap."""
-    return np.maximum(starts, np.append(-np.inf, ends)[:-1])
+    return starts.clip(min=np.append(-np.inf, ends)[:-1])

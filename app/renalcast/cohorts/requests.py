@@ -91,7 +91,7 @@ def _known_since_h(stay: Stay, hour: float, vocabulary: Vocabulary) -> float | N
 
 def _patient(patient_id: str, history: History, vocabulary: Vocabulary) -> Json:
     patient = history.patient
-    details = {
+    details: Json = {
         "id": patient_id,
         "age_years": patient.age_years,
         "sex": patient.sex,

@@ -125,7 +125,8 @@ def _hours(request: ForecastRequest) -> Floats:
         raise InvalidRequest("step_hours", problem)
     # The horizon is the last point, even where the step does not divide it.
     step_h = min(request.step_hours, request.horizon_hours)
-    hours = (np.arange(max(math.ceil(steps), 1) + 1) * step_h).round(9)
+    counts = np.arange(max(math.ceil(steps), 1) + 1, dtype=np.float64)
+    hours: Floats = (counts * step_h).round(9)
     hours[-1] = request.horizon_hours
     return hours
 
