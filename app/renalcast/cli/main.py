@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from renalcast.cli import audit, db, forecast, import_, keys, serve, simulate, train
+from renalcast.cli import audit, db, evaluate, forecast, import_, keys, serve, simulate, train
 from renalcast.errors import RenalcastError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(forecast.forecast)
 app.command()(train.train)
+app.command()(evaluate.evaluate)
 app.command()(simulate.simulate)
 app.add_typer(import_.app, name="import")
 app.add_typer(keys.app, name="keys")

@@ -1,0 +1,92 @@
+"""`renalcast evaluate`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from renalcast.errors import InvalidCheckpoint
+
+if TYPE_CHECKING:
+    from rich.progress import TaskID
+
+    from renalcast.checkpoints.checkpoint import Checkpoint
+
+
+class People(StrEnum):
+    unseen = "unseen"
+    held_out = "held-out"
+    all = "all"
+
+
+def evaluate(
+    cohort: Annotated[Path, typer.Argument(metavar="COHORT", help="A cohort folder.")],
+    models: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="DIR",
+            help="A checkpoint, a folder of them or a shipped model's name. Two are compared.",
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    people: Annotated[
+        People,
+        typer.Option(
+            help="unseen: everyone, but in a training cohort only those held out. held-out: also "
+            "in a cohort that shares people with one. all: even those trained on."
+        ),
+    ] = People.unseen,
+    horizon: Annotated[float, typer.Option(min=3, max=168, help="The furthest hour scored.")] = 72,
+    max_forecasts: Annotated[
+        int, typer.Option(min=1, help="Beyond this many, forecasts are drawn by lot.")
+    ] = 4000,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Score forecasts against what happened, under the treatment that was given."""
+    import orjson
+    import torch
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from renalcast.cli.evaluation_tables import print_evaluation
+    from renalcast.evaluation import evaluate as evaluating
+
+    torch.set_num_threads(1)
+    checkpoints = _checkpoints(models)
+    with Progress(console=Console(stderr=True)) as bars:
+        stages: dict[str, TaskID] = {}
+
+        def show(stage: str, done: int, total: int) -> None:
+            if stage not in stages:
+                stages[stage] = bars.add_task(stage)
+            bars.update(stages[stage], completed=done, total=total)
+
+        options = evaluating.Options(seed, horizon, max_forecasts, people.value, show)
+        run = evaluating.evaluate(checkpoints, cohort, options)
+    if as_json:
+        typer.echo(orjson.dumps(run.evaluation, option=orjson.OPT_INDENT_2))
+    else:
+        print_evaluation(run.evaluation)
+
+
+def _checkpoints(folders: list[Path] | None) -> list["Checkpoint"]:
+    from renalcast.checkpoints.choice import choose_checkpoint
+    from renalcast.checkpoints.store import find_checkpoints, load_checkpoints
+
+    if not folders:
+        return [choose_checkpoint(load_checkpoints(None), None)]
+    shipped = {Path(path.name): path for path in find_checkpoints(None)}
+    found = {
+        checkpoint.sha256: checkpoint
+        for folder in folders
+        for checkpoint in load_checkpoints(
+            folder if folder.exists() else shipped.get(folder, folder)
+        )
+    }
+    if len(found) > 2:
+        paths = ", ".join(str(checkpoint.path) for checkpoint in found.values())
+        raise InvalidCheckpoint(
+            f"two checkpoints at most are compared; give --models two of {paths}"
+        )
+    return list(found.values())

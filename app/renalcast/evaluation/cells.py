@@ -1,0 +1,74 @@
+"""A scored table cut by signal, group of patients and horizon."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from renalcast.evaluation.bootstrap import Bootstrap, Figure, Ratio
+from renalcast.evaluation.measures import horizon_band
+from renalcast.evaluation.targets import ILL_ABOVE_MG_DL
+
+ALL = "all"
+UNKNOWN = "unknown"
+ILL = f"creatinine over {ILL_ABOVE_MG_DL:g} mg/dL"
+
+_AGE = pl.col("age_years")
+# A null label leaves a row out of that grouping.
+EVERYONE = {ALL: pl.lit(ALL)}
+GROUPINGS = {
+    **EVERYONE,
+    "ill": pl.when("ill").then(pl.lit(ILL)),
+    "treated": pl.when(pl.col("treatment").is_null())
+    .then(pl.lit("untreated"))
+    .otherwise(pl.lit("treated")),
+    "next result": pl.when("is_next").then(pl.lit("next result only")),
+    "sex": pl.col("sex").fill_null(UNKNOWN),
+    "age": _AGE.cut([45, 65, 80], labels=["under 45", "45-64", "65-79", "80+"], left_closed=True)
+    .cast(pl.String)
+    .fill_null(UNKNOWN),
+    "stage": pl.col("stage").fill_null(UNKNOWN),
+    "treatment": pl.col("treatment"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    signal: str
+    group: str
+    level: str
+    horizon: str
+    results: int
+    people: int
+    figures: dict[str, Figure]
+
+
+def cells(
+    scored: pl.DataFrame,
+    groupings: Mapping[str, pl.Expr],
+    measures: Mapping[str, Ratio],
+    bootstrap: Bootstrap,
+    weight: pl.Expr | None = None,
+) -> list[Cell]:
+    """For each signal and level of each grouping: all horizons together, then each band."""
+    found = []
+    for group, label in groupings.items():
+        labelled = scored.with_columns(level=label, band=horizon_band()).drop_nulls("level")
+        for (signal, level), own in labelled.sort("signal", _level_order(), "band").group_by(
+            "signal", "level", maintain_order=True
+        ):
+            for horizon, rows in _by_horizon(own):
+                figures = bootstrap.figures(rows, measures, weight)
+                counts = len(rows), rows["person"].n_unique()
+                found.append(Cell(signal, group, level, horizon, *counts, figures))
+    return found
+
+
+def _level_order() -> pl.Expr:
+    return pl.col("level").replace({"under 45": "0", UNKNOWN: "~"})
+
+
+def _by_horizon(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
+    yield ALL, rows
+    for (band,), own in rows.group_by("band", maintain_order=True):
+        yield band, own
