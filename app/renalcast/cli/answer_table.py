@@ -141,7 +141,8 @@ def _plan_lines(plan: PlanForecast, hours: Sequence[float]) -> Iterator[str]:
     }
     if known := [f"{name}, {percent(p)}" for name, p in chances.items() if p is not None]:
         yield f"Chances {by_last}: {'; '.join(known)}."
-    yield f"Support is {plan['support']['level']}. {plan['support']['reason']}"
+    if support := plan.get("support"):
+        yield f"Support is {support['level']}. {support['reason']}"
 
 
 def _data_lines(answer: Answer) -> Iterator[str]:
@@ -149,7 +150,7 @@ def _data_lines(answer: Answer) -> Iterator[str]:
     for name, last in used["last_results"].items():
         latest = f"{last['value']:.4g} {last['unit']}, {last['age_hours']:.1f} h old"
         yield f"{name}: {used['results'].get(name, 0)} used; the latest is {latest}."
-    yield f"Treatments: {used['treatments']}."
+    yield f"Past treatments: {used['treatments']}."
     yield from used["assumed"]
 
 
