@@ -10,7 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from renalcast.api import batch, forecasts, links, page, records, status
+from renalcast.api import batch, cds_hooks, fhir, forecasts, links, page, records, status
+from renalcast.api.cds.cors import EhrCors
 from renalcast.api.middleware import VisitMiddleware
 from renalcast.api.openapi import complete_openapi
 from renalcast.api.problems import problem_response
@@ -45,12 +46,16 @@ def create_app(settings: Settings) -> FastAPI:
 
     app.include_router(forecasts.router)
     app.include_router(batch.router)
+    app.include_router(fhir.router)
+    app.include_router(cds_hooks.router)
     app.include_router(records.router)
     app.include_router(status.router)
     app.include_router(page.router)
     app.include_router(links.router)
     app.mount("/static", page.static_files)
 
+    if settings.cors_origins:
+        app.add_middleware(EhrCors, origins=settings.cors_origins)
     # Added last, so that it is outermost.
     app.add_middleware(VisitMiddleware)
     complete_openapi(app)
@@ -63,4 +68,5 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     watching = asyncio.create_task(service.shelf.watch())
     yield
     watching.cancel()
+    await service.ehr.outbound.close()
     service.close()

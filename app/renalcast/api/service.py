@@ -1,6 +1,7 @@
 """The parts of one worker that outlive a request."""
 
 from renalcast.api.auth import KeyRing
+from renalcast.api.cds.ehr import Ehr
 from renalcast.api.forecaster import Forecaster
 from renalcast.api.limits import Queue, Rates
 from renalcast.api.metrics import Metrics
@@ -16,6 +17,7 @@ class Service:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.ehr = Ehr(settings)
         self.metrics = Metrics()
         self.database = Database(settings.database_url, settings.database_timeout_s)
         with self.database.begin() as connection:

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import SettingsConfigDict
 
+from renalcast.api.cds.settings import EhrSettings
 from renalcast.errors import RenalcastError
 
 MEGABYTE = 2**20
@@ -15,7 +16,7 @@ class InvalidSettings(RenalcastError):
     code = "invalid-settings"
 
 
-class Settings(BaseSettings):
+class Settings(EhrSettings):
     model_config = SettingsConfigDict(env_prefix="RENALCAST_", env_ignore_empty=True, frozen=True)
 
     database_url: str | None = None

@@ -19,6 +19,8 @@ _FACT_TYPES = ("Observation", "Procedure", "Condition")
 @dataclass(slots=True)
 class Chart:
     patient_id: str | None
+    # Whether a Patient resource is among the entries, and is this patient's.
+    has_patient: bool
     person: Person
     visits: Visits
     # The zone in which dates without one are read.
@@ -61,7 +63,7 @@ class _ChartReader:
             if self._subjects.is_ours(entry) or self._subjects.is_unclaimed(entry)
         ]
         visits = Visits(encounters, self._zone)
-        self._chart = Chart(self._subjects.patient_id, person, visits, self._zone)
+        self._chart = Chart(self._subjects.patient_id, bool(patients), person, visits, self._zone)
 
     def read(self) -> Chart:
         self._read_observations()

@@ -28,7 +28,7 @@ class Concept:
 
     name: str
     resource_type: str
-    # The signal measured, or the kind of dialysis where it is known.
+    # The signal measured, the kind of dialysis where it is known, or the diagnosis.
     subject: str | None = None
     rank: int = 2
     # Why a resource with this meaning is left out.
@@ -68,7 +68,7 @@ CONCEPTS = {
         Concept("dialysis", "Procedure", None, 3),
         Concept("dialysis_billed", "Procedure", billed=True),
         Concept("dialysis_course_billed", "Procedure", billed=True),
-        Concept("esrd", "Condition"),
+        Concept("esrd", "Condition", "esrd"),
     ]
 }
 
@@ -118,13 +118,13 @@ class CodeTable:
             pass
         return best
 
-    def search_tokens(self, names: Iterable[str]) -> list[str]:
-        """`system|code` for each code with one of these meanings, for a FHIR search."""
-        wanted = set(names)
+    def search_tokens(self, subjects: Iterable[str]) -> list[str]:
+        """`system|code` for each code about one of these signals, for a FHIR search."""
+        wanted = set(subjects)
         return [
             f"{self._systems.get(system, [system])[0]}|{code}"
             for (system, code), concept in self._tokens.items()
-            if concept.name in wanted and system not in self._unsearched
+            if concept.subject in wanted and system not in self._unsearched
         ]
 
     def extend(self, path: Path) -> None:

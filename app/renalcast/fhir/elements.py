@@ -65,7 +65,7 @@ class Moment:
 
 
 def read_moment(value: Any, zone: tzinfo = UTC) -> Moment | None:
-    """A date has no zone of its own, and is read in `zone`. A time without one counts as its day."""
+    """A date is read in `zone`. A time without a zone of its own counts as its day."""
     try:
         time = datetime.fromisoformat(value)
         # The first and last years leave no room for arithmetic.

@@ -169,6 +169,15 @@ def next_page(bundle: Resource) -> str | None:
     return next((text(link.get("url")) for link in links), None)
 
 
+def check_whole(bundle: Resource, path: str) -> None:
+    """The checks of `Collector.add_bundle`, for deciding whether to ask the server again."""
+    _check_pages(bundle, path)
+    if type(bundle.get("entry", [])) is not list:
+        raise IncompleteBundle(f"{path}.entry", "must be a list")
+    for item in items(bundle.get("entry")):
+        _check_outcome(part(item.get("resource")), path)
+
+
 def _check_pages(bundle: Resource, path: str) -> None:
     if next_page(bundle) is not None:
         raise IncompleteBundle(
@@ -196,12 +205,18 @@ def _check_response(item: Resource, path: str) -> None:
         raise IncompleteBundle(path, "is a query that failed; run it again, or take it out")
 
 
-def _check_outcome(outcome: Resource, path: str) -> None:
-    """Servers add harmless notes to their results too, such as "no matches"."""
-    for issue in items(outcome.get("issue")):
-        if issue.get("severity") in ("error", "fatal") or issue.get("code") in _CUT_SHORT:
-            raise IncompleteBundle(
-                path,
-                "is an OperationOutcome saying that a query failed or was cut short, so dialysis "
-                "or results may be missing; run the query again",
-            )
+def reports_failure(resource: Resource) -> bool:
+    """Servers add harmless OperationOutcomes to their results too, such as "no matches"."""
+    return resource.get("resourceType") == "OperationOutcome" and any(
+        issue.get("severity") in ("error", "fatal") or issue.get("code") in _CUT_SHORT
+        for issue in items(resource.get("issue"))
+    )
+
+
+def _check_outcome(resource: Resource, path: str) -> None:
+    if reports_failure(resource):
+        raise IncompleteBundle(
+            path,
+            "is an OperationOutcome saying that a query failed or was cut short, so dialysis or "
+            "results may be missing; run the query again",
+        )

@@ -30,6 +30,7 @@ class Snapshot:
 
     chart: Chart
     as_of: datetime
+    vocabulary: Vocabulary
     # The start of the model's window, in epoch seconds.
     window_start: float
     dialysis: Dialysis
@@ -50,9 +51,29 @@ class Snapshot:
         return self.known_since is not None or any(e.timestamp() >= self.window_start for e in ends)
 
     def latest_time(self, signal: str) -> datetime | None:
-        pairs = zip(self.results, self.times, strict=True)
-        latest = max((p for p in pairs if p[0].signal == signal), key=_order, default=None)
+        latest = self._latest(signal)
         return latest and latest[1]
+
+    def latest_level(self) -> float:
+        """Of the main signal, in the model's unit. There must be one."""
+        name = self.vocabulary.main_signal
+        latest = self._latest(name)
+        assert latest is not None
+        result = latest[0]
+        return result.value * unit_factor(name, self.vocabulary.signals[name], result.unit, None)
+
+    def newest_unusable(self, signal: str) -> Result | None:
+        """The newest test of a signal, if it is recent and its value could not be used."""
+        tests = [(r.moment.last, r) for r in self.unusable if r.signal == signal and r.moment]
+        if not tests:
+            return None
+        time, result = max(tests, key=lambda test: test[0])
+        used = self.latest_time(signal)
+        return result if time > (used.timestamp() if used else self.window_start) else None
+
+    def _latest(self, signal: str) -> tuple[Result, datetime] | None:
+        pairs = zip(self.results, self.times, strict=True)
+        return max((pair for pair in pairs if pair[0].signal == signal), key=_order, default=None)
 
     def history(self) -> dict[str, Any]:
         history: dict[str, Any] = {
@@ -98,7 +119,7 @@ def take_snapshot(
     """`is_live` says that `as_of` is now, so that everything charted has already happened."""
     now = as_of.timestamp()
     dialysis = dialysis_until(now, chart.procedures, longest_runs(vocabulary))
-    snapshot = Snapshot(chart, as_of, now - vocabulary.window_hours * HOUR, dialysis)
+    snapshot = Snapshot(chart, as_of, vocabulary, now - vocabulary.window_hours * HOUR, dialysis)
     snapshot.omissions = [*chart.omissions, *dialysis.omissions]
     snapshot.weight_kg = weight_kg or _weight_kg(snapshot)
     snapshot.esrd = _has_esrd(snapshot)
@@ -108,21 +129,24 @@ def take_snapshot(
     return snapshot
 
 
+def believable_kg(weight: Result) -> float | None:
+    kg = weight.value * (conversion_factor(WEIGHT, weight.unit, "kg") or 0.0)
+    return kg if weight.flaw is None and _ADULT_KG[0] <= kg <= _ADULT_KG[1] else None
+
+
 def _weight_kg(snapshot: Snapshot) -> float | None:
     """The latest believable weight of the past year."""
     now, weights = snapshot.as_of.timestamp(), []
     for result in snapshot.chart.results:
         if result.signal != WEIGHT:
             continue
-        kg = result.value * (conversion_factor(WEIGHT, result.unit, "kg") or math.nan)
-        if result.flaw or result.moment is None or math.isnan(kg):
-            reason = result.flaw or UNKNOWN_UNIT
+        kg = believable_kg(result)
+        if result.moment is None or kg is None:
+            reason = result.flaw or "it is not a plausible adult weight in a known unit"
         elif result.moment.first > now:
             reason = AFTER_AS_OF
         elif result.moment.last < now - _WEIGHT_LASTS:
             reason = "it is a weight from over a year before as_of"
-        elif not _ADULT_KG[0] <= kg <= _ADULT_KG[1]:
-            reason = "it is outside the plausible range of an adult's weight"
         else:
             weights.append((result.moment.first, kg, result))
             continue

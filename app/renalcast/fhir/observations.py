@@ -100,8 +100,9 @@ def read_observation(
             continue
         assert concept.subject is not None
         result = Result(entry, path, concept, concept.subject, None, status not in _SETTLED)
+        value_flaw = _set_value(result, holder)
         time_flaw = _set_time(result, panels, zone)
-        result.flaw = _set_value(result, holder) or time_flaw
+        result.flaw = value_flaw or time_flaw
         yield result
 
 
@@ -143,8 +144,10 @@ def _set_time(result: Result, panels: list[Entry], zone: tzinfo) -> str | None:
         if result.signal == URINE:
             return "it has a date but no time of day with a zone, so no rate follows from it"
         return None if moment.is_day else "its date gives no day"
-    if result.concept.covers_h and result.start is None:
-        result.start = moment.exact - timedelta(hours=result.concept.covers_h)
+    if result.signal == URINE and result.start is None:
+        unit = collected_unit(result.unit)
+        if covers_h := result.concept.covers_h or (unit and unit.covers_h):
+            result.start = moment.exact - timedelta(hours=covers_h)
     return None
 
 

@@ -12,7 +12,7 @@ from pydantic import SkipValidation
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.errors import InvalidRequest
 from renalcast.fhir.chart import Chart, read_chart
-from renalcast.fhir.codes import SITE_TABLE_VARIABLE, CodeTable, load_codes
+from renalcast.fhir.codes import SITE_TABLE_VARIABLE, UNLISTED_TEST, CodeTable, load_codes
 from renalcast.fhir.elements import HOUR, text
 from renalcast.fhir.entries import Collector
 from renalcast.fhir.history import Snapshot, take_snapshot
@@ -34,6 +34,11 @@ _MAX_REASONS = 4
 
 class NothingToForecast(InvalidRequest):
     """The chart is sound, but not one that the model can forecast from."""
+
+    def __init__(self, field: str, plain_cause: str, advice: str = "") -> None:
+        super().__init__(field, plain_cause + advice)
+        # Without the advice, which is for an engineer.
+        self.plain_cause = plain_cause
 
 
 class BundleRequest(ForecastOptions):
@@ -100,11 +105,7 @@ def read_bundle(
     body: BundleRequest, vocabulary: Vocabulary, codes: CodeTable | None = None
 ) -> Reading:
     """Raises `InvalidRequest`, with the cause, where no honest request can be made of it."""
-    collected = Collector(codes or load_codes())
-    collected.add_bundle(body.bundle, "bundle")
-    zone = (body.as_of and body.as_of.tzinfo) or UTC
-    chart = read_chart(collected, body.patient and body.patient.id, zone)
-    snapshot = snapshot_for(chart, body, vocabulary, body.patient)
+    snapshot = snapshot_for(_chart(body, codes), body, vocabulary, body.patient)
     reading = to_request(snapshot, body, vocabulary, body.patient, no_dialysis=body.no_dialysis)
     if not snapshot.has_recent_dialysis and not body.no_dialysis:
         codes_seen = {warning["code"] for warning in reading.warnings}
@@ -116,6 +117,23 @@ def read_bundle(
             + '; add its Procedures, or if there was none, say so with "no_dialysis": true',
         )
     return reading
+
+
+def last_result_time(
+    body: BundleRequest, vocabulary: Vocabulary, codes: CodeTable | None = None
+) -> datetime | None:
+    """When the main signal was last measured: a "now" for a chart whose dates are not today's."""
+    chart = _chart(body, codes)
+    usable = (r for r in chart.results if r.signal == vocabulary.main_signal and not r.flaw)
+    last = max((result.moment.last for result in usable if result.moment), default=None)
+    return None if last is None else datetime.fromtimestamp(last, chart.zone)
+
+
+def _chart(body: BundleRequest, codes: CodeTable | None) -> Chart:
+    collected = Collector(codes or load_codes())
+    collected.add_bundle(body.bundle, "bundle")
+    zone = (body.as_of.tzinfo if body.as_of else None) or UTC
+    return read_chart(collected, body.patient.id if body.patient else None, zone)
 
 
 def snapshot_for(
@@ -184,15 +202,14 @@ def _require_recent_result(snapshot: Snapshot, vocabulary: Vocabulary) -> None:
         if omission.entry.type == "Observation"
         and (omission.entry.concept is None or omission.entry.concept.subject in (name, None))
     )
-    problem = f"no usable {name} result in the {max_age_h:g} h up to as_of"
+    cause = f"no usable {name} result in the {max_age_h:g} h up to as_of"
+    if newest := snapshot.newest_unusable(name):
+        cause += f" (the newest was left out, as {newest.flaw})"
+    advice = ""
+    if listed := [f"{count} as {why}" for why, count in reasons.most_common(_MAX_REASONS)]:
+        advice = f". Observations left out: {'; '.join(listed)}"
     if latest is not None or AFTER_AS_OF in reasons:
-        problem += ", though there are some at other times; set as_of (by default, now)"
-    elif not reasons:
-        problem += f"; no Observation has a code for it that is known. Add one, or see {_SEE_CODES}"
-    listed = [f"{count} because {why}" for why, count in reasons.most_common(_MAX_REASONS)]
-    if listed:
-        problem += f". Observations left out: {'; '.join(listed)}"
-    raise NothingToForecast("bundle", problem)
-
-
-_SEE_CODES = f"{SITE_TABLE_VARIABLE} for adding a site's own codes"
+        advice += ". There are results at other times; set as_of (by default, now)"
+    elif not reasons or UNLISTED_TEST.excluded in reasons:
+        advice += f". A site's own codes for it go in the file named by {SITE_TABLE_VARIABLE}"
+    raise NothingToForecast("bundle", cause, advice)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from renalcast.clinical.kidneys import POTASSIUM, URINE
+from renalcast.clinical.kidneys import POTASSIUM
 from renalcast.clinical.units import conversion_factor
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.fhir.codes import UNLISTED_DIALYSIS, UNLISTED_TEST
@@ -31,26 +31,16 @@ def chart_cautions(snapshot: Snapshot, vocabulary: Vocabulary, no_dialysis: bool
 
 def _unusable_results(snapshot: Snapshot, vocabulary: Vocabulary) -> Cautions:
     """The newest result matters most, and a bound such as "over 7" may be the worst news."""
-    newest = {
-        result.signal: (result, result.moment)
-        for result in sorted(snapshot.unusable, key=lambda r: r.moment.last if r.moment else 0)
-        if result.moment and result.moment.last >= snapshot.window_start
-    }
-    for signal, (result, moment) in newest.items():
-        used = snapshot.latest_time(signal)
-        if signal not in vocabulary.signals or signal == URINE:
+    for name, signal in vocabulary.signals.items():
+        result = None if signal.collected else snapshot.newest_unusable(name)
+        if result is None:
             continue
-        if used is not None and used.timestamp() > moment.last:
-            continue
-        stated = f"{result.comparator} {result.value:g}".strip()
-        factor = conversion_factor(signal, result.unit, vocabulary.signals[signal].unit)
-        danger = vocabulary.signals[signal].danger_above or math.inf
-        is_high = factor and result.value * factor >= danger and "<" not in result.comparator
-        if signal == POTASSIUM and is_high:
-            level = f"{stated} {vocabulary.signals[signal].unit}"
+        value = result.value * (conversion_factor(name, result.unit, signal.unit) or 0.0)
+        is_high = value >= (signal.danger_above or math.inf) and "<" not in result.comparator
+        if name == POTASSIUM and is_high:
+            level = f"{result.comparator} {value:g} {signal.unit}".strip()
             yield "high-potassium", f"The latest potassium is {level}. It needs its own attention."
-        if used is None or used.timestamp() < moment.last:
-            yield "latest-result-left-out", f"The newest {signal} was not used: {result.flaw}."
+        yield "latest-result-left-out", f"The newest {name} was not used: {result.flaw}."
 
 
 def _dialysis(snapshot: Snapshot, vocabulary: Vocabulary, no_dialysis: bool) -> Cautions:

@@ -1,0 +1,37 @@
+"""The FHIR door: a Bundle in, and the same answer as the native route gives."""
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from renalcast.api.answering import forecast_and_record
+from renalcast.api.auth import may_forecast
+from renalcast.api.bodies import json_response, parse_body, read_body
+from renalcast.api.context import service_of
+from renalcast.api.openapi import json_body
+from renalcast.api.problems import BODY_PROBLEMS
+from renalcast.fhir.example import EXAMPLE_BUNDLE_REQUEST
+from renalcast.fhir.request import BundleRequest, Reading, parse_bundle_request, read_bundle
+from renalcast.forecasts.answer import Answer
+
+router = APIRouter(tags=["Forecasts"])
+
+
+@router.post(
+    "/v1/fhir/forecasts",
+    summary="Forecast from a FHIR R4 Bundle",
+    dependencies=[Depends(may_forecast)],
+    openapi_extra=json_body(BundleRequest, EXAMPLE_BUNDLE_REQUEST),
+    response_model=Answer,
+    responses=BODY_PROBLEMS,
+)
+async def create_fhir_forecast(http: Request) -> Response:
+    """The record keeps the facts that were read, never the Bundle."""
+    service = service_of(http)
+
+    def read(data: bytes) -> Reading:
+        body = parse_bundle_request(data)
+        vocabulary = service.shelf.choose(body.model).recipe.vocabulary
+        return read_bundle(body, vocabulary, service.ehr.codes)
+
+    reading = await parse_body(read, await read_body(http, large=True))
+    recorded = await forecast_and_record(http, reading.request, amend=reading.amend)
+    return json_response(recorded.json)
