@@ -1,5 +1,6 @@
 """An answer as text and tables, for people."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -16,6 +17,7 @@ _MAX_ROWS = 10
 _MAX_LISTED = 4
 _COLUMNS_PER_TABLE = 3
 _MAX_WIDTH = 100
+_RESOURCE_ID = re.compile(r"^[A-Z]\w+/\S+: ")
 
 
 def printable(text: str) -> str:
@@ -157,7 +159,8 @@ def _data_lines(answer: Answer) -> Iterator[str]:
 def _ignored_lines(answer: Answer) -> Iterator[str]:
     paths_by_reason = defaultdict(list)
     for entry in answer["ignored"]:
-        paths_by_reason[entry["reason"]].append(entry["path"])
+        # A bundle's reasons begin with their resource's id, which would keep them all apart.
+        paths_by_reason[_RESOURCE_ID.sub("", entry["reason"])].append(entry["path"])
     return (f"{_some(paths)}: {reason}" for reason, paths in paths_by_reason.items())
 
 
