@@ -1,7 +1,9 @@
 """Databases, apps and servers for all tests. Heavy imports wait until a fixture needs them."""
 
 import os
+import shutil
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -32,7 +34,10 @@ def postgres():
     if not find_binaries():
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up("Postgres is not installed (on Debian: apt-get install postgresql)")
-    with Postgres() as server:
+    # Each database is hundreds of small files, which are much quicker to copy in memory.
+    memory = Path("/dev/shm")
+    is_roomy = memory.is_dir() and shutil.disk_usage(memory).free > 4 * 2**30
+    with Postgres(memory if is_roomy else None) as server:
         yield server
 
 

@@ -38,6 +38,17 @@ def new_key(database_url, name, *scopes, **limits):
     return {"Authorization": f"Bearer {secret}"}
 
 
+def half_sent(url, key, length=9):
+    """A connection whose forecast request was admitted, and whose body is still to come."""
+    caller = socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=30)
+    caller.sendall(
+        f"POST /v1/forecasts HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {length}\r\n"
+        f"Expect: 100-continue\r\nAuthorization: {key['Authorization']}\r\n\r\n".encode()
+    )
+    assert b" 100 " in caller.recv(100)
+    return caller
+
+
 @contextmanager
 def served(app):
     """Yields the URL at which `app` is served."""
@@ -65,7 +76,7 @@ class ServerProcess:
         self._environment = {f"RENALCAST_{name.upper()}": str(v) for name, v in settings.items()}
 
     def __enter__(self):
-        self._log = tempfile.TemporaryFile("a+")
+        self._log = tempfile.NamedTemporaryFile("a")
         self.start()
         return self
 
@@ -90,6 +101,10 @@ class ServerProcess:
             wait_for(is_ready, 120)
         return self
 
+    def is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
     def kill(self):
         if self.process.poll() is None:
             workers = psutil.Process(self.process.pid).children()
@@ -99,8 +114,12 @@ class ServerProcess:
         self.process.wait()
 
     def log(self):
-        self._log.seek(0)
-        return self._log.read()
+        return Path(self._log.name).read_text()
 
     def memory_mb(self):
         return psutil.Process(self.process.pid).memory_info().rss / 2**20
+
+    def peak_memory_mb(self):
+        """Linux only."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 2**10

@@ -69,6 +69,8 @@ class Database:
                 return await asyncio.get_running_loop().run_in_executor(self._threads, transact)
         except TimeoutError:
             line.cut()
+            # The idle connections went the same way, and each would cost another wait.
+            self._threads.submit(self.engine.dispose)
             raise DatabaseUnavailable(f"no reply in {self._timeout_s:g} s") from None
 
     def close(self) -> None:

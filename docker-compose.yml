@@ -1,0 +1,38 @@
+# Put POSTGRES_PASSWORD in a file named .env, then: docker compose up --build
+services:
+  renalcast:
+    build: .
+    environment:
+      RENALCAST_DATABASE_URL: postgresql://renalcast@postgres/renalcast
+      # Outside the URL, a password needs no escaping.
+      PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}
+    ports:
+      # Plain HTTP stays on this machine. Other machines come through a TLS proxy.
+      - 127.0.0.1:8000:8000
+    depends_on:
+      postgres:
+        condition: service_healthy
+    restart: unless-stopped
+    stop_grace_period: 70s
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: renalcast
+      POSTGRES_DB: renalcast
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}
+    volumes:
+      - records:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP, since the server that sets up a new volume listens only on its socket.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, renalcast]
+      interval: 5s
+      retries: 12
+    restart: unless-stopped
+
+volumes:
+  records:
