@@ -6,6 +6,14 @@ services:
       RENALCAST_DATABASE_URL: postgresql://renalcast@postgres/renalcast
       # Outside the URL, a password needs no escaping.
       PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}
+      # These are passed on from .env, where it sets them.
+      RENALCAST_PUBLIC_URL:
+      RENALCAST_FHIR_SERVERS:
+      RENALCAST_FHIR_CODES:
+      RENALCAST_CDS_CLIENTS:
+      RENALCAST_CORS_ORIGINS:
+      RENALCAST_PAGE_EMBEDDERS:
+      RENALCAST_MODELS:
     ports:
       # Plain HTTP stays on this machine. Other machines come through a TLS proxy.
       - 127.0.0.1:8000:8000

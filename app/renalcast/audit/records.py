@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from renalcast.audit.tables import records
 from renalcast.errors import RenalcastError
 
-Outcome = Literal["answered", "refused", "read", "purged"]
+# "noted" is a call that needed no forecast, such as an EHR's feedback on a card.
+Outcome = Literal["answered", "refused", "noted", "read", "purged"]
 
 
 class UnknownForecast(RenalcastError):
