@@ -31,7 +31,7 @@ _REQUIREMENTS = (
     "Needs the prefetch keys patient, labs and dialysis, or a fhirServer that the operator has "
     "listed. Research use only; not validated for patient care."
 )
-_SIGNED = {"security": [{"key": []}]}
+_SIGNED: dict[str, list[dict[str, list[str]]]] = {"security": [{"key": []}]}
 
 router = APIRouter(tags=["CDS Hooks"])
 

@@ -109,8 +109,10 @@ class _ChartReader:
         chart = self._chart
         for entry, stranger in self._coded("Condition"):
             found = read_condition(entry, chart.visits, self._zone)
-            if stranger or isinstance(found, Omission):
-                chart.omissions.append(Omission(entry, stranger) if stranger else found)
+            if stranger:
+                chart.omissions.append(Omission(entry, stranger))
+            elif isinstance(found, Omission):
+                chart.omissions.append(found)
             else:
                 chart.diagnoses.append(found)
 

@@ -69,7 +69,8 @@ class Panels:
         """Nearest first. A malformed record may list itself, so the climb is bounded."""
         if entry not in self._parents:
             return []
-        found, level = {}, [entry]
+        found: dict[Entry, None] = {}
+        level = [entry]
         for _ in range(_MAX_PANEL_DEPTH):
             level = [p for e in level for p in self._parents.get(e, ()) if p not in found]
             found |= dict.fromkeys(level)
@@ -222,7 +223,7 @@ def without_repeats(results: list[Result]) -> tuple[list[Result], list[Omission]
 
 
 def _fact(result: Result) -> tuple[str, float | None, float]:
-    return result.signal, result.moment and result.moment.first, result.value
+    return result.signal, result.moment.first if result.moment else None, result.value
 
 
 def _millilitres(result: Result) -> float:

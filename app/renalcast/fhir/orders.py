@@ -87,7 +87,7 @@ def plans_for(
             raise UnreadableOrder(f"the orders come to over {MAX_PLANNED_TREATMENTS} sessions")
     if not treatments:
         raise UnreadableOrder(f"the order gives no dialysis in the next {horizon_h:g} h")
-    plans = [
+    plans: list[dict[str, Any]] = [
         {"name": "no dialysis", "treatments": []},
         {"name": "as ordered", "treatments": treatments},
     ]

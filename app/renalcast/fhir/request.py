@@ -144,7 +144,7 @@ def snapshot_for(
         options.as_of or datetime.now(UTC),
         vocabulary,
         is_live=options.as_of is None,
-        weight_kg=stated and stated.weight_kg,
+        weight_kg=stated.weight_kg if stated else None,
     )
 
 

@@ -100,7 +100,7 @@ class StayWriter:
                 self._leave_out(result.omitted(fault.problem))
                 continue
             unit = signal.unit if is_level(signal, result.unit) else "mL"
-            start_h = result.start and _hours(stay, result.start.timestamp())
+            start_h = _hours(stay, result.start.timestamp()) if result.start else None
             row = (name, _hours(stay, time), result.signal, round(value, 6), unit, start_h)
             self.rows.measurements.append(row)
             self._tally.kept[f"{result.signal} results"] += 1

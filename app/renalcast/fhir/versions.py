@@ -103,4 +103,4 @@ def _signs_of_age(entry: Entry) -> tuple[float | None, ...]:
 
 def _seconds(value: object) -> float | None:
     moment = read_moment(value)
-    return moment and moment.first
+    return moment.first if moment else None

@@ -57,7 +57,7 @@ async def cards_for(http: Request, call: HookCall) -> list[Card]:
         await _note(http, call, "the patient is recorded as deceased")
         return []
     try:
-        notes = []
+        notes: list[str] = []
         if orders:
             plans, notes = plans_for(orders, snapshot, vocabulary, options.horizon_hours)
             options = parse_body(ForecastOptions, stated | {"plans": plans})
