@@ -4,6 +4,7 @@
 
 As in MIMIC-IV's demo, a ninth of the rows are of the four tests that are kept, and a fifth of
 all rows name no admission. Each contender runs in its own process, start-up included.
+They take turns; the table has the best time and the worst memory of each.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import polars as pl
 
 from renalcast.cohorts.importers.mimic_codes import LABS
 
+ROUNDS = 3
 ROWS_PER_STAY = 400
 ITEMS = np.array([*LABS, *range(51100, 51132)])
 START = np.datetime64("2150-01-01T00:00", "ms")
@@ -100,11 +102,15 @@ def main() -> None:
         source = Path(scratch, "source")
         source.mkdir()
         labevents = generate(source, options.rows, options.gzip)
+        arguments = ["import", "mimic", str(source), "--out", f"{scratch}/cohort", "--force"]
+        commands = {
+            "Bare filtered scan": [sys.executable, "-c", BARE_SCAN, str(labevents)],
+            "`import mimic`": [renalcast, *arguments],
+        }
+        rounds = [[measure(command) for command in commands.values()] for _ in range(ROUNDS)]
         results = {
-            "Bare filtered scan": measure([sys.executable, "-c", BARE_SCAN, str(labevents)]),
-            "`import mimic`": measure(
-                [renalcast, "import", "mimic", str(source), "--out", f"{scratch}/cohort"]
-            ),
+            name: (*runs[:, :2].min(axis=0), runs[:, 2].max())
+            for name, runs in zip(commands, np.array(rounds).swapaxes(0, 1), strict=True)
         }
         print(
             f"{options.rows:,} rows, {labevents.stat().st_size / 1e6:,.0f} MB of {labevents.name}\n"

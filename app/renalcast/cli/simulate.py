@@ -10,7 +10,7 @@ from renalcast.cohorts.formats import TableFormat
 Out = Annotated[Path, typer.Option(metavar="COHORT", help="The folder to write.")]
 Format = Annotated[TableFormat, typer.Option("--format", help="The tables' file format.")]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace a cohort that is already there.")
+    bool, typer.Option("--force", "--overwrite", help="Replace a cohort that is already there.")
 ]
 
 

@@ -51,7 +51,7 @@ def check_destination(folder: Path, *, overwrite: bool) -> None:
         raise InvalidCohort(f"{folder}: is a file; name a new folder")
     present = {path.name for path in folder.iterdir()}
     if present and not overwrite:
-        raise InvalidCohort(f"{folder}: is not empty; name a new folder, or pass --overwrite")
+        raise InvalidCohort(f"{folder}: is not empty; name a new folder, or pass --force")
     if foreign := sorted(present - _OWN_FILES):
         raise InvalidCohort(
             f"{folder}: holds {foreign[0]}, which is no part of a written cohort and would be "

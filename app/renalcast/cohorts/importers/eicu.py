@@ -157,24 +157,16 @@ def _volumes(source: Source) -> pl.DataFrame:
 
 def _runs(volumes: pl.DataFrame, listed_crrt: pl.DataFrame, tally: Tally) -> list[pl.DataFrame]:
     """CRRT from removals in close succession, and then a session for each other large one."""
-    is_removal = pl.col("cellpath").str.contains(_REMOVED_BY_DIALYSIS)
-    is_given = pl.col("cellpath").str.ends_with("|Dialysis (ml)|In")
-    size_ml = pl.col("value").abs()
-    removed = (
-        volumes.filter(is_removal | is_given)
-        .group_by("patient_id", "time_h")
-        .agg(has_removal=is_removal.any(), value=(size_ml * is_removal - size_ml * is_given).sum())
-        .filter("has_removal")
-    )
+    removed = volumes.filter(pl.col("cellpath").str.contains(_REMOVED_BY_DIALYSIS))
     crrt = tidy.runs_of(removed).filter(pl.col("entries") >= _FEWEST_CRRT_ENTRIES)
     # The first entry holds the hour before it.
     crrt = tidy.labelled(crrt.with_columns(pl.col("start_h") - 1), "crrt", "imputed")
     listed_crrt = tidy.apart_from(listed_crrt, crrt)
     lone = removed.with_columns(start_h="time_h", end_h="time_h")
     lone = tidy.apart_from(tidy.apart_from(lone, crrt), listed_crrt)
-    small = pl.col("value") < _SMALLEST_SESSION_ML
+    small = pl.col("value").abs().fill_null(0) < _SMALLEST_SESSION_ML
     lone = tally.drop(
-        lone, small, f"dialysis volumes: a lone net removal under {_SMALLEST_SESSION_ML} mL"
+        lone, small, f"dialysis volumes: a lone removal under {_SMALLEST_SESSION_ML} mL"
     )
     return [crrt, listed_crrt, tidy.sessions_ending_at(lone)]
 
