@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from typing import cast
 
 import orjson
 import sqlalchemy as sa
@@ -67,8 +68,8 @@ def add_feedback(connection: sa.Connection, call: Record, given: Sequence[Feedba
 def feedback_on(connection: sa.Connection, forecast_id: str) -> list[Feedback]:
     columns = [card_feedback.c[name] for name in Feedback.__annotations__]
     query = sa.select(*columns).where(card_feedback.c.record_id == forecast_id)
-    rows = connection.execute(query.order_by(card_feedback.c.at)).mappings()
-    return [Feedback(**row) for row in rows]  # type: ignore[typeddict-item]
+    rows = connection.execute(query.order_by(card_feedback.c.at))
+    return [cast(Feedback, dict(zip(Feedback.__annotations__, row, strict=True))) for row in rows]
 
 
 def use_token(connection: sa.Connection, issuer: str, token_id: str, expires_at: datetime) -> bool:

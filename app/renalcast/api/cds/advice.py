@@ -72,7 +72,7 @@ async def cards_for(http: Request, call: HookCall) -> list[Card]:
         return []
     link = await signed_link(http, answer["id"], service.settings.public_url or str(http.base_url))
     notes += _gaps(gathered, reading)
-    return [forecast_card(answer, vocabulary.main_signal, link, notes)]
+    return [forecast_card(answer, snapshot, link, notes)]
 
 
 def _orders(call: HookCall, codes: CodeTable) -> list[Order]:

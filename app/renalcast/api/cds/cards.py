@@ -76,9 +76,11 @@ def has_unread_rise(snapshot: Snapshot) -> bool:
     return result is not None and result.value > 0 and "<" not in result.comparator
 
 
-def forecast_card(answer: Answer, signal: str, link: str, notes: Sequence[str]) -> Card:
+def forecast_card(answer: Answer, snapshot: Snapshot, link: str, notes: Sequence[str]) -> Card:
     urgent = [_URGENT[each["code"]] for each in answer["warnings"] if each["code"] in _URGENT]
-    stage = answer["assessment"].get("aki_stage") or 0
+    if has_unread_rise(snapshot):
+        urgent.append("The newest creatinine was not usable")
+    signal, stage = snapshot.vocabulary.main_signal, answer["assessment"].get("aki_stage") or 0
     blocks = [
         "\n".join(f"- {_as_text(warning['message'])}" for warning in answer["warnings"]),
         "\n".join(_table(answer, signal)),

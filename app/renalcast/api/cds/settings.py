@@ -1,6 +1,7 @@
 """The settings that connect the service to an EHR. Nothing is trusted until it is listed."""
 
 import ipaddress
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Self
@@ -24,6 +25,13 @@ from pydantic_settings import BaseSettings, NoDecode
 
 def _split(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _from_json(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError('give a JSON list, [{"issuer": ..., "jwks_url": ...}]') from None
 
 
 def _base_url(value: str) -> str:
@@ -71,7 +79,7 @@ def _is_private(url: HttpUrl) -> bool:
 class EhrSettings(BaseSettings):
     # This service's address as the EHR calls it: the audience of tokens, and the base of links.
     public_url: BaseUrl | None = None
-    cds_clients: list[TrustedClient] = []
+    cds_clients: Annotated[list[TrustedClient], NoDecode, BeforeValidator(_from_json)] = []
     cors_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split)] = []
 
     fhir_servers: Annotated[list[BaseUrl], NoDecode, BeforeValidator(_split)] = []
