@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,27 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from renalcast.cgp.layout import Floats
 from renalcast.cgp.parameters import Parameters
 from renalcast.cgp.prior import Prior
 from renalcast.cgp.sampling import Sampler
 from renalcast.checkpoints.manifest import Manifest
 from renalcast.checkpoints.recipe import Recipe
+from renalcast.policy.confounding import Confounding
+from renalcast.policy.experience import Experience
+from renalcast.policy.model import Policy, Process
 
-OUTCOME = "outcome"
+OUTCOME, POLICY, EXPERIENCE, CONFOUNDING = "outcome", "policy", "experience", "confounding"
+# Samplers kept for strengths of confounding that were asked for.
+SAMPLERS_KEPT = 16
 ParameterSets = Mapping[str, Mapping[str, Tensor]]
 
 
 class Checkpoint:
     """A manifest and named sets of parameters, of which `outcome` is the GP's.
+
+    Training adds `policy` and `experience`. With enough treated stays it also adds `confounding`:
+    per unit of strength, the `drift` of the GP's parameters and the `slopes` of each kind's effect.
 
     The weights embed the manifest, so their SHA-256 identifies everything behind an answer.
     """
@@ -45,6 +54,7 @@ class Checkpoint:
         self.name = manifest.recipe.name
         self.sha256 = hashlib.sha256(self.weights).hexdigest()
         self.version = self.sha256[:12]
+        self.confounded_sampler = lru_cache(SAMPLERS_KEPT)(self._confounded_sampler)
 
     @classmethod
     def untrained(cls, recipe: Recipe) -> "Checkpoint":
@@ -55,6 +65,46 @@ class Checkpoint:
     @cached_property
     def sampler(self) -> Sampler:
         return Sampler(Prior(self.recipe.layout(), self.parameter_sets[OUTCOME]))
+
+    @cached_property
+    def policy(self) -> Policy | None:
+        if POLICY not in self.parameter_sets:
+            return None
+        return Policy(self._process, **self._arrays(POLICY))
+
+    @cached_property
+    def experience(self) -> Experience:
+        if EXPERIENCE not in self.parameter_sets:
+            return Experience.none(self._process)
+        return Experience(**self._arrays(EXPERIENCE))
+
+    @cached_property
+    def confounding(self) -> Confounding | None:
+        return Confounding(self.recipe.confounding, self.policy) if self.policy else None
+
+    @cached_property
+    def effect_slopes(self) -> dict[str, float]:
+        """The share by which each kind's learned effect changes per unit of strength."""
+        if "slopes" not in self.parameter_sets.get(CONFOUNDING, {}):
+            return {}
+        slopes = self.parameter_sets[CONFOUNDING]["slopes"].tolist()
+        return dict(zip(self.recipe.vocabulary.treatments, slopes, strict=True))
+
+    def _confounded_sampler(self, strength: float) -> Sampler:
+        """The model as it would have been fitted, knowing of confounding of this strength."""
+        if not strength or CONFOUNDING not in self.parameter_sets:
+            return self.sampler
+        with torch.no_grad():
+            parameters = Parameters(self.recipe.model, self.parameter_sets[OUTCOME])
+            parameters.centre += strength * self.parameter_sets[CONFOUNDING]["drift"]
+            return Sampler(Prior(self.sampler.prior.layout, parameters.values()))
+
+    @property
+    def _process(self) -> Process:
+        return Process(self.recipe.vocabulary, self.sampler.prior.layout)
+
+    def _arrays(self, name: str) -> dict[str, Floats]:
+        return {key: value.numpy() for key, value in self.parameter_sets[name].items()}
 
     @property
     def failed_cases(self) -> list[str]:
@@ -72,9 +122,19 @@ class Checkpoint:
             "treatments": vocabulary["treatments"],
             "window_hours": vocabulary["window_hours"],
             "data": [cohort.model_dump(mode="json") for cohort in self.manifest.data],
+            "treated_stays": self.experience.treated_stays,
+            "usual_care": self.experience.knows_usual_care,
             "cases_run": len(self.manifest.cases),
             "failed_cases": self.failed_cases,
         }
+
+
+def policy_sets(policy: Policy, experience: Experience) -> dict[str, dict[str, Tensor]]:
+    names = ("centres", "spreads", "coefficients")
+    return {
+        POLICY: {name: torch.from_numpy(getattr(policy, name)) for name in names},
+        EXPERIENCE: {name: torch.from_numpy(own) for name, own in experience.arrays().items()},
+    }
 
 
 def _serialise(manifest: Manifest, parameter_sets: ParameterSets) -> bytes:

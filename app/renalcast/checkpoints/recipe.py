@@ -18,6 +18,7 @@ from renalcast.cgp.layout import Layout
 from renalcast.cgp.spec import Clearance, Effect, ModelSpec, Part, parts_of, require_known
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.errors import InvalidRecipe
+from renalcast.policy.confounding import ConfoundingSettings
 
 
 class Training(Part):
@@ -78,6 +79,7 @@ class Recipe(Part):
     vocabulary: Vocabulary
     model: ModelSpec
     training: Training = Training()
+    confounding: ConfoundingSettings = ConfoundingSettings()
     cases: tuple[BedsideCase, ...] = ()
 
     @model_validator(mode="after")

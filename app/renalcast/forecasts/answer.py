@@ -66,6 +66,8 @@ class TreatmentOutlook(TypedDict):
 
     by_then: Numbers
     expected_hours: Numbers
+    # At most this much of `by_then` is Monte Carlo error (one standard error).
+    standard_error: float
 
 
 class PlanForecast(TypedDict):
@@ -73,14 +75,20 @@ class PlanForecast(TypedDict):
     schedule: list[ScheduledTreatment]
     signals: dict[str, SignalForecast]
     dangers: list[Danger]
-    support: NotRequired[Support]
+    support: Support
     treatment: NotRequired[TreatmentOutlook]
 
 
 class Sensitivity(TypedDict):
-    """The main signal's contrast at `hour` under hidden confounding of each strength."""
+    """The main signal's contrast at `hour`, with its 90% band, under each strength of hidden
+    confounding. At `tipping_strength` the band's side of `margin` changes; null if it never does.
+    """
 
     hour: float
+    unit: str
+    margin: float
+    # What the confounding is taken to have touched. Asking for `sensitivity` gives the second.
+    scope: Literal["training-data", "training-data-and-patient"]
     strengths: Numbers
     mean: Numbers
     lower: Numbers

@@ -1,6 +1,7 @@
 """One patient's posterior paths under each plan, at the hours a request needs."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from renalcast.clinical.history import Floats, History
 from renalcast.clinical.plans import Plan, Threshold
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.forecasts.encoding import dosing_of
+from renalcast.forecasts.rollout import Given
 
 Draws = NDArray[np.float32]
 
@@ -28,9 +30,20 @@ class Futures:
     """Every whole hour is followed, so that crossings do not depend on the hours asked for."""
 
     def __init__(
-        self, paths: Paths, history: History, vocabulary: Vocabulary, hours: Floats, until_h: float
+        self,
+        paths: Paths,
+        history: History,
+        vocabulary: Vocabulary,
+        hours: Floats,
+        until_h: float,
+        follow: Callable[[Paths, Plan], Given],
     ) -> None:
-        """`hours` are those asked for, and `until_h` the last that anything will need."""
+        """`hours` are those asked for, and `until_h` the last that anything will need.
+
+        `follow` treats each path under a plan that depends on results.
+        """
+        self._follow_plan = follow
+        self._given: dict[Plan, Given] = {}
         self.paths, self.history, self.vocabulary = paths, history, vocabulary
         self.whole_hours = np.arange(math.floor(until_h) + 1.0)
         self.hours = np.concatenate([self.whole_hours, np.unique(hours[hours % 1 > 0])])
@@ -42,8 +55,17 @@ class Futures:
     def rows(self, hours: Floats) -> NDArray[np.intp]:
         return self._order[self.hours.searchsorted(hours, sorter=self._order)]
 
+    def given(self, plan: Plan) -> Given:
+        """For a plan with rules, or usual care."""
+        plan = replace(plan, name="")
+        if plan not in self._given:
+            self._given[plan] = self._follow_plan(self.paths, plan)
+        return self._given[plan]
+
     def dosing(self, plan: Plan) -> Dosing:
         """The past's treatment, then the plan's."""
+        if plan.rules or plan.usual_care:
+            return self.given(plan).dosing
         plan = replace(plan, name="")
         if plan not in self._dosings:
             treatments = (*self.history.treatments, *plan.treatments)

@@ -147,6 +147,17 @@ class CandidatePlan(Strict):
     """Treat as the doctors in the model's training data did. Takes no treatments or rules."""
 
 
+class SensitivityOptions(Strict):
+    """How each contrast of the main signal moves under hidden confounding."""
+
+    strengths: list[Number] | None = Field(default=None, min_length=1, max_length=9, fail_fast=True)
+    """By default five, from the model's largest negative strength to its largest positive."""
+    hour: Hour | None = None
+    """By default the last hour at which the contrast is at least half its greatest size."""
+    margin: Annotated[Number, Field(ge=0)] = 0.0
+    """The least difference that matters, in the unit that the main signal comes back in."""
+
+
 class ForecastOptions(Strict):
     """What is asked, whichever way the patient's record arrives."""
 
@@ -172,6 +183,8 @@ class ForecastOptions(Strict):
     """The signals to forecast; by default the model's main one."""
     thresholds: list[Limit] = Field(default_factory=list, max_length=32, fail_fast=True)
     """Levels whose chance of being passed is wanted."""
+    sensitivity: SensitivityOptions | None = None
+    """Asks for the full analysis, which also rereads this patient's own past treatment."""
     what_if: Flag = False
     """The history was edited or made up, so this forecast is left out of live calibration."""
 

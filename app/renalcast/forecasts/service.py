@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,20 +15,27 @@ from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.clinical.kidneys import about_kidneys
 from renalcast.clinical.plans import Plan
 from renalcast.errors import InvalidRequest, RenalcastError
-from renalcast.forecasts.answer import Answer, Contrast, PlanForecast, ScheduledTreatment
+from renalcast.forecasts.adaptive import follow, signals_read, treatment_outlook
+from renalcast.forecasts.answer import Answer, Contrast, PlanForecast, ScheduledTreatment, Support
 from renalcast.forecasts.assessment import REFERENCE_HOURS, assess
 from renalcast.forecasts.encoding import Encoded, encode
 from renalcast.forecasts.futures import Futures
 from renalcast.forecasts.intake import Case, read_request
 from renalcast.forecasts.outlook import kidney_outlook
-from renalcast.forecasts.request import ForecastRequest
+from renalcast.forecasts.request import ForecastRequest, SensitivityOptions
+from renalcast.forecasts.rules import require_affordable
+from renalcast.forecasts.sensitivity import Analysis, require_analysable
 from renalcast.forecasts.summaries import dangers, exceedance, trajectory
+from renalcast.forecasts.support import support
 from renalcast.forecasts.suspects import without_suspects
+from renalcast.forecasts.usual_care import require_known_care
 from renalcast.forecasts.warnings import cautions
 
 NOTICE = "Research use only. Not validated for patient care."
 # Patients conditioned together. More would fall out of the processor's cache.
 CHUNK = 16
+# About how many times over the full sensitivity analysis follows each plan.
+FULL_ANALYSIS_PASSES = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +43,7 @@ class _Patient:
     position: int
     case: Case
     encoded: Encoded
+    sensitivity: SensitivityOptions | None
 
 
 def forecast(checkpoint: Checkpoint, request: ForecastRequest) -> Answer:
@@ -54,7 +63,9 @@ def forecast_many(
     for position, request in enumerate(requests):
         try:
             case = read_request(request, vocabulary)
-            patients.append(_Patient(position, case, encode(case.history, vocabulary, layout)))
+            _require_answerable(checkpoint, case, request.sensitivity)
+            encoded = encode(case.history, vocabulary, layout)
+            patients.append(_Patient(position, case, encoded, request.sensitivity))
         except RenalcastError as error:
             results[position] = error
     patients.sort(key=lambda patient: len(patient.encoded.sources))
@@ -62,6 +73,15 @@ def forecast_many(
         for first in range(0, len(patients), CHUNK):
             results |= _answer_or_refuse(checkpoint, patients[first : first + CHUNK])
     return [results[position] for position in range(len(requests))]
+
+
+def _require_answerable(
+    checkpoint: Checkpoint, case: Case, sensitivity: SensitivityOptions | None
+) -> None:
+    require_known_care(checkpoint, case)
+    require_affordable(case, FULL_ANALYSIS_PASSES if sensitivity else 1)
+    if sensitivity:
+        require_analysable(checkpoint, case, sensitivity)
 
 
 def _answer_or_refuse(
@@ -106,7 +126,7 @@ def _signals_needed(checkpoint: Checkpoint, case: Case) -> set[str]:
         if case.data_used["results"].get(name)
         and (signal.danger_above, signal.danger_below) != (None, None)
     }
-    return {vocabulary.main_signal, *case.signals, *watched}
+    return {vocabulary.main_signal, *case.signals, *watched, *signals_read(case)}
 
 
 def _answer(
@@ -121,7 +141,16 @@ def _answer(
     ]
     kidneys = about_kidneys(vocabulary)
     until_h = max(case.hours.max(), REFERENCE_HOURS if kidneys else 0.0)
-    futures = Futures(paths, case.history, vocabulary, case.hours, until_h)
+    futures = Futures(
+        paths, case.history, vocabulary, case.hours, until_h, partial(follow, checkpoint, case)
+    )
+    contrasts = [_contrast(futures, case, plan, case.plans[0]) for plan in case.plans[1:]]
+    if contrasts and checkpoint.confounding:
+        analysis = Analysis(checkpoint, checkpoint.confounding, case, patient.sensitivity)
+        found = analysis.of(contrasts, futures, patient.encoded.trace)
+        for contrast, sensitivity in zip(contrasts, found, strict=True):
+            contrast["sensitivity"] = sensitivity
+    planned = zip(case.plans, case.schedules, support(checkpoint, case, futures), strict=True)
     return {
         "id": str(uuid.uuid4()),
         "as_of": case.as_of.isoformat().replace("+00:00", "Z"),
@@ -131,11 +160,8 @@ def _answer(
             "sha256": checkpoint.sha256,
         },
         "hours": case.hours.tolist(),
-        "plans": [
-            _plan_forecast(futures, case, plan, schedule)
-            for plan, schedule in zip(case.plans, case.schedules, strict=True)
-        ],
-        "contrasts": [_contrast(futures, case, plan, case.plans[0]) for plan in case.plans[1:]],
+        "plans": [_plan_forecast(futures, case, *each) for each in planned],
+        "contrasts": contrasts,
         "assessment": assess(case, kidney_outlook(futures, case)) if kidneys else {},
         "data_used": {**case.data_used, "assumed": case.data_used["assumed"] + thinned},
         "ignored": case.ignored,
@@ -145,10 +171,10 @@ def _answer(
 
 
 def _plan_forecast(
-    futures: Futures, case: Case, plan: Plan, schedule: list[ScheduledTreatment]
+    futures: Futures, case: Case, plan: Plan, schedule: list[ScheduledTreatment], seen: Support
 ) -> PlanForecast:
     rows = futures.rows(case.hours)
-    return {
+    found: PlanForecast = {
         "name": plan.name,
         "schedule": schedule,
         "signals": {
@@ -165,7 +191,11 @@ def _plan_forecast(
             for name in case.signals
         },
         "dangers": dangers(futures, plan, case, float(case.hours.max())),
+        "support": seen,
     }
+    if plan.rules or plan.usual_care:
+        found["treatment"] = treatment_outlook(futures.given(plan), case.hours)
+    return found
 
 
 def _contrast(futures: Futures, case: Case, plan: Plan, versus: Plan) -> Contrast:

@@ -41,6 +41,7 @@ def model_card(checkpoint: Checkpoint) -> str:
                 f"On held-out people the log score per result went from {run.held_out_before:.3f} "
                 f"to {run.held_out_after:.3f}."
             )
+    lines += ["", "## Treatment seen", "", *_treatment_seen(checkpoint)]
     lines += ["", "## Bedside cases", ""]
     for case in manifest.cases:
         verdict = "Passed" if case.passed else "**FAILED**"
@@ -48,6 +49,25 @@ def model_card(checkpoint: Checkpoint) -> str:
     if not manifest.cases:
         lines.append("The recipe has none.")
     return "\n".join(lines) + "\n"
+
+
+def _treatment_seen(checkpoint: Checkpoint) -> list[str]:
+    experience, slopes = checkpoint.experience, checkpoint.effect_slopes
+    lines = [
+        f"Of {experience.stays[0]:,.0f} training stays from sources that record treatment, "
+        f"{experience.treated_stays:,} were treated. Usual care is "
+        + (
+            "offered as a plan." if experience.knows_usual_care else "not offered: that is too few."
+        ),
+        "",
+        "| Kind | Stays | Change in its effect under hidden confounding of strength 0.1 |",
+        "| --- | ---: | ---: |",
+    ]
+    kinds = checkpoint.recipe.vocabulary.treatments
+    for (name, kind), count in zip(kinds.items(), experience.treated, strict=True):
+        change = f"{slopes[name] / 10:+.1%}" if slopes else "not refitted"
+        lines.append(f"| {_as_text(kind.label)} | {count:,.0f} | {change} |")
+    return lines
 
 
 def _as_text(text: str) -> str:

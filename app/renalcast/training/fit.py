@@ -90,7 +90,8 @@ class Fitting:
         )
         traces = [self.training.trace(window) for window in processes.share(batch)]
         prior = Prior(self.training.layout, self.parameters.values())
-        score = log_score(prior, traces, settings.signal_weights) / len(batch)
+        score = log_score(prior, traces, settings.signal_weights, self.training.condition)
+        score = score / len(batch)
         score = score + self.parameters.log_prior() / (len(self.training) * processes.count)
         (gradient,) = torch.autograd.grad(-score, self.raw)
         self.raw.grad = processes.total(gradient)

@@ -5,7 +5,7 @@ the doctors' policy does not enter. Scoring further ahead would let it back in, 
 patients who then stayed untreated are those who improved.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -18,7 +18,12 @@ from renalcast.cgp.traces import Trace, Traces
 CHUNK = 24
 
 
-def log_score(prior: Prior, traces: Sequence[Trace], signal_weights: Mapping[str, float]) -> Tensor:
+def log_score(
+    prior: Prior,
+    traces: Sequence[Trace],
+    signal_weights: Mapping[str, float],
+    condition: Callable[[Prior, Traces], Conditioning] = Conditioning,
+) -> Tensor:
     """The weighted sum of log densities over all results."""
     like = prior.noise_variance
     weights = like.new_tensor([signal_weights.get(name, 1.0) for name in prior.layout.signals])
@@ -26,7 +31,7 @@ def log_score(prior: Prior, traces: Sequence[Trace], signal_weights: Mapping[str
     total = like.new_zeros(())
     for first in range(0, len(ordered), CHUNK):
         batch = Traces(ordered[first : first + CHUNK], prior.layout, like.device)
-        conditioning = Conditioning(prior, batch)
+        conditioning = condition(prior, batch)
         with torch.no_grad():
             mode = conditioning.converge(batch.present).latent
         posterior = conditioning.linearised_at(mode, batch.present)

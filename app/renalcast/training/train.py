@@ -5,16 +5,22 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from renalcast.checkpoints.checkpoint import OUTCOME, Checkpoint
+from torch import Tensor
+
+from renalcast.checkpoints.checkpoint import CONFOUNDING, OUTCOME, Checkpoint, policy_sets
 from renalcast.checkpoints.manifest import CohortUsed, Manifest, TrainingRun
 from renalcast.checkpoints.recipe import Recipe
 from renalcast.cohorts.cohort import Cohort
+from renalcast.cohorts.doctors import learn_doctors
 from renalcast.cohorts.stay import Stay
 from renalcast.cohorts.usable import is_held_out, reason_to_leave_out, trusted_until_h
 from renalcast.errors import InvalidCohort, InvalidRecipe
+from renalcast.policy.experience import ENOUGH_TREATED_STAYS
 from renalcast.training.card import model_card
 from renalcast.training.cases import run_cases
+from renalcast.training.confounded import effect_slopes, parameter_drift
 from renalcast.training.fit import Fitting
 from renalcast.training.processes import Processes
 from renalcast.training.windows import Windows
@@ -42,6 +48,21 @@ class Split:
     training: list[int]
     held_out: list[int]
     summary: CohortUsed
+
+
+class _Chosen(Sequence[Stay]):
+    """The stays to train on, each built only when asked for."""
+
+    def __init__(self, cohorts: Sequence[Cohort], splits: Sequence[Split]) -> None:
+        pairs = zip(cohorts, splits, strict=True)
+        self._places = [(cohort, index) for cohort, own in pairs for index in own.training]
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, position: Any) -> Any:
+        cohort, index = self._places[position]
+        return cohort[index]
 
 
 def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = None) -> Checkpoint:
@@ -75,7 +96,21 @@ def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = N
         _progress_file(manifest, options),
         lambda step: options.on_progress("Fitting", step, recipe.training.steps),
     )
-    parameter_sets = {OUTCOME: fit.values}
+    stays = _Chosen(cohorts, splits)
+    policy, experience = learn_doctors(
+        recipe,
+        stays,
+        options.seed,
+        parent,
+        lambda done: options.on_progress("Learning the policy", done, len(stays)),
+    )
+    parameter_sets = {OUTCOME: fit.values, **policy_sets(policy, experience)}
+    treated = sum(own.summary.treated_stays_trained_on for own in splits)
+    if treated >= ENOUGH_TREATED_STAYS and recipe.confounding.refit_share:
+        fitted = Checkpoint(manifest, dict(parameter_sets))
+        parameter_sets[CONFOUNDING] = _under_confounding(fitted, fitting, options)
+    elif parent and CONFOUNDING in parent.parameter_sets:
+        parameter_sets[CONFOUNDING] = dict(parent.parameter_sets[CONFOUNDING])
 
     run = TrainingRun(
         seed=options.seed,
@@ -91,6 +126,20 @@ def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = N
     )
     checkpoint.card = model_card(checkpoint)
     return checkpoint
+
+
+def _under_confounding(fitted: Checkpoint, main: Fitting, options: Options) -> dict[str, Tensor]:
+    confounding = fitted.confounding
+    assert confounding is not None
+    drift = parameter_drift(
+        fitted.recipe,
+        main,
+        confounding,
+        _progress_file(fitted.manifest, options),
+        lambda done, total: options.on_progress("Refitting under confounding", done, total),
+    )
+    drifting = Checkpoint(fitted.manifest, {**fitted.parameter_sets, CONFOUNDING: {"drift": drift}})
+    return {"drift": drift, "slopes": effect_slopes(drifting, confounding, main.training)}
 
 
 def split(cohort: Cohort, recipe: Recipe, options: Options) -> Split:

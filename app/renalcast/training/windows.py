@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from renalcast.cgp.traces import Trace
+from renalcast.cgp.posterior import Conditioning
+from renalcast.cgp.prior import Prior
+from renalcast.cgp.traces import Trace, Traces
 from renalcast.checkpoints.recipe import Recipe
+from renalcast.clinical.history import History
 from renalcast.cohorts.stay import Stay
 from renalcast.cohorts.usable import trusted_until_h
 from renalcast.errors import InvalidCohort, InvalidRequest
@@ -52,10 +55,17 @@ class Windows:
         chances = self.weights / self.weights.sum()
         return [int(index) for index in generator.choice(len(self), size, False, chances)]
 
-    def trace(self, window: int) -> Trace:
+    def history(self, window: int) -> History:
         source, index, end_h = self.places[window]
-        stay = self.cohorts[source][index]
+        return self.cohorts[source][index].history.as_of(end_h)
+
+    def condition(self, prior: Prior, batch: Traces) -> Conditioning:
+        return Conditioning(prior, batch)
+
+    def trace(self, window: int) -> Trace:
         try:
-            return encode(stay.history.as_of(end_h), self.vocabulary, self.layout).trace
+            return encode(self.history(window), self.vocabulary, self.layout).trace
         except InvalidRequest as error:
+            source, index, _ = self.places[window]
+            stay = self.cohorts[source][index]
             raise InvalidCohort(f"patient {stay.patient_id}: {error}") from None

@@ -1,0 +1,112 @@
+"""Hidden confounding of a stated strength, as a confounding function (Robins 1999).
+
+Suppose that of patients with the same chart, those who get treated at s would run higher than the
+others under any one treatment, by strength × shape(t − s). A patient's hidden state is then off
+the model's by strength × Σ shape(t − s)·(dN(s) − λ(s) ds), summed over the decisions so far.
+The state is the main signal on its link's scale or, where that is cleared, lost log function.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from renalcast.cgp.layout import Floats
+from renalcast.cgp.paths import Paths
+from renalcast.cgp.posterior import Conditioning
+from renalcast.cgp.prior import Prior
+from renalcast.cgp.sampling import Sampler
+from renalcast.cgp.spec import Part
+from renalcast.cgp.traces import Trace, Traces, padded
+from renalcast.clinical.history import History
+from renalcast.policy.model import Policy
+
+
+class ConfoundingSettings(Part):
+    """The `[confounding]` table of a recipe."""
+
+    # The shape's time constants; by default 1/32 and 1/4 of the model's window.
+    rise_hours: NonNegativeFloat | None = None
+    fade_hours: PositiveFloat | None = None
+    # The greatest strength considered: by default 1 on a log scale, else 2 standard deviations.
+    largest: PositiveFloat | None = None
+    # Each of two refits takes this share of the main fit's steps. 0 skips them.
+    refit_share: Annotated[float, Field(ge=0, le=1)] = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Hidden:
+    """How far off a patient's hidden state is at strength 1, wherever the engine reads it."""
+
+    at_results: Floats
+    at_cells: Floats
+    at_knots: Floats
+
+
+class Confounding:
+    def __init__(self, settings: ConfoundingSettings, policy: Policy) -> None:
+        self._policy = policy
+        layout, self._main = policy.process.layout, policy.process.main
+        stated_h = settings.rise_hours
+        self._rise_h = max(layout.window_h / 32 if stated_h is None else stated_h, 1e-9)
+        self._fade_h = settings.fade_hours or layout.window_h / 4
+        self.through_function = bool(layout.solute_of[self._main] >= 0)
+        self.on_log_scale = bool(layout.is_logged[self._main])
+        usual = 1.0 if self.on_log_scale else float(f"{2 * policy.spreads[self._main]:.2g}")
+        self.largest = settings.largest or usual
+
+    def shape(self, since_h: Floats) -> Floats:
+        """0 until the decision, and 1 at its peak."""
+        peak_h = self._rise_h * math.log1p(self._fade_h / self._rise_h)
+        return self._unscaled(np.maximum(since_h, 0.0)) / self._unscaled(np.array(peak_h))
+
+    def hidden(self, history: History, trace: Trace) -> Hidden:
+        """`history` ends at hour 0, and `trace` is its encoding."""
+        layout = self._policy.process.layout
+        main = history.series[layout.signals[self._main]]
+        known_h = history.treatments_known_since_h
+        first_h = max(main.hours[0], -layout.window_h, -math.inf if known_h is None else known_h)
+        trail = self._policy.along(history, float(first_h), 0.0)
+        surprises = trail.surprises
+
+        def at(hours: Floats) -> Floats:
+            return self.shape(hours[:, None] - trail.ends_h) @ surprises
+
+        if self.through_function:
+            return Hidden(np.empty(0), at(layout.cell_centres_h), np.empty(0))
+        at_results = at(trace.hours) * (trace.signals == self._main)
+        return Hidden(at_results, np.empty(0), at(layout.knots_h))
+
+    def conditioning(
+        self, prior: Prior, batch: Traces, hidden: Sequence[Hidden], strength: float
+    ) -> Conditioning:
+        found, layout = Conditioning(prior, batch), prior.layout
+        if self.through_function:
+            lost = strength * np.array([own.at_cells for own in hidden])
+            lost = np.pad(lost, ((0, 0), (layout.n_traits, 0)))
+            found.mean = found.mean - batch.tensor(lost)[:, None]
+            found.past_mean = found.mean[..., : layout.n_past]
+        else:
+            raised = strength * padded([own.at_results for own in hidden], len(layout.cleared))
+            found.targets = found.targets - batch.tensor(raised)[:, None]
+        return found
+
+    def paths(
+        self, sampler: Sampler, trace: Trace, hidden: Hidden, strength: float, signals: list[int]
+    ) -> Paths:
+        """One patient's paths, with the decisions on record read as signs of the hidden state."""
+        prior = sampler.prior
+        found = self.conditioning(prior, Traces([trace], prior.layout), [hidden], strength)
+        (paths,) = sampler.draw(found, found.posterior(), signals)
+        if not self.through_function:
+            draws = paths.signals[self._main]
+            raised = torch.from_numpy(strength * hidden.at_knots).float()[:, None]
+            paths.signals[self._main] = draws._replace(level=draws.level + raised)
+        return paths
+
+    def _unscaled(self, since_h: Floats) -> Floats:
+        return np.asarray(-np.expm1(-since_h / self._rise_h) * np.exp(-since_h / self._fade_h))
