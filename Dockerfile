@@ -13,7 +13,9 @@ RUN python3 -m venv /opt/venv \
     && sh install-cpu-torch python \
     && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
     && pip install --quiet --requirement requirements.txt \
-    && rm -rf /opt/venv/lib/python*/site-packages/torch/include /opt/venv/lib/python*/site-packages/torch/test
+    && cd /opt/venv/lib/python*/site-packages/torch \
+    && rm -rf include test \
+    && find bin -type f ! -name torch_shm_manager -delete
 
 COPY . .
 RUN pip install --quiet --no-deps .

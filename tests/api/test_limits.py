@@ -28,10 +28,11 @@ def test_the_limit_holds_without_a_content_length(live_server):
     assert httpx.post(f"{live_server}/v1/forecasts", content=chunks).status_code == 413
 
 
-def test_a_deeply_nested_item_fails_alone_in_a_batch(client):
-    content = b'{"requests":[%b,%b]}' % (b"[" * 500 + b"]" * 500, json.dumps(body()).encode())
+def test_an_item_over_a_limit_fails_alone_in_a_batch(client):
+    items = [b"[" * 500 + b"]" * 500, BAD_BODIES["too many values"][0], json.dumps(body()).encode()]
+    content = b'{"requests":[%b]}' % b",".join(items)
     results = client.post("/v1/forecasts/batch", content=content).json()["results"]
-    assert [each.get("status") for each in results] == [422, None]
+    assert [each.get("status") for each in results] == [422, 413, None]
 
 
 def test_a_full_queue_sheds_load_and_one_key_cannot_fill_it(make_server, sqlite_url):

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from renalcast.api.answering import forecast_and_record
 from renalcast.api.auth import may_forecast
-from renalcast.api.bodies import json_response, parse_body, read_json
+from renalcast.api.bodies import json_response, parse_body, read_json, require_within
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.forecaster import GROUP_SIZE
 from renalcast.api.openapi import json_body
@@ -88,6 +88,7 @@ async def _result(http: Request, item: object, reply_bytes: int) -> bytes:
             detail = f"requests: the answers passed {MAX_REPLY_MB} MB. Send this one again."
             raise Refusal(413, "too-large", detail)
         body = _as_json(item)
+        require_within(int(service_of(http).settings.max_body_mb * MEGABYTE), body)
         request = await parse_body(parse_request, body)
         return (await forecast_and_record(http, request, as_sent=body)).json
     except DatabaseUnavailable:

@@ -38,10 +38,16 @@ async def read_body(request: Request, *, large: bool = False) -> bytes:
     except (TimeoutError, ClientDisconnect):
         detail = f"body: it did not arrive whole within {settings.body_timeout_s:g} s."
         raise Refusal(408, "incomplete-body", detail) from None
-    max_values = limit // _BYTES_PER_VALUE
+    require_within(limit, body)
+    return body.removeprefix(codecs.BOM_UTF8)
+
+
+def require_within(limit_bytes: int, body: bytes) -> None:
+    if len(body) > limit_bytes:
+        raise _too_large(limit_bytes)
+    max_values = limit_bytes // _BYTES_PER_VALUE
     if len(body) > max_values and _count_values(body) > max_values:
         raise Refusal(413, "too-large", f"body: it holds over {max_values:,} values. Send fewer.")
-    return body.removeprefix(codecs.BOM_UTF8)
 
 
 async def read_json(request: Request, *, large: bool = False) -> dict[str, Any]:

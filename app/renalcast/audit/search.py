@@ -51,10 +51,12 @@ class Criteria:
     until: datetime | None = None
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
+        # The rarest first. SQLite keeps no statistics, so the others are hidden from their indexes.
+        names = ["caller", "outcome"] if self.outcome == "answered" else ["outcome", "caller"]
+        given = [name for name in ("patient_id", *names) if getattr(self, name) is not None]
         conditions = [
-            records.c[name] == getattr(self, name)
-            for name in ("patient_id", "caller", "outcome")
-            if getattr(self, name) is not None
+            (records.c[name].concat("") if rank else records.c[name]) == getattr(self, name)
+            for rank, name in enumerate(given)
         ]
         if self.since:
             conditions.append(records.c.at >= self.since)
