@@ -19,13 +19,15 @@ router = APIRouter(include_in_schema=False)
 
 
 async def signed_link(http: Request, forecast_id: str, base_url: str) -> str:
-    """The token goes in the fragment, which browsers keep from servers, proxies and referrers."""
     service = service_of(http)
-    claims = {
-        "sub": forecast_id,
-        "exp": datetime.now(UTC) + timedelta(minutes=service.settings.link_minutes),
-    }
-    token = jwt.encode(claims, service.link_secret, _ALGORITHM)
+    lifetime = timedelta(minutes=service.settings.link_minutes)
+    return sign(forecast_id, base_url, service.link_secret, lifetime)
+
+
+def sign(forecast_id: str, base_url: str, secret: bytes, lifetime: timedelta) -> str:
+    """The token goes in the fragment, which browsers keep from servers, proxies and referrers."""
+    claims = {"sub": forecast_id, "exp": datetime.now(UTC) + lifetime}
+    token = jwt.encode(claims, secret, _ALGORITHM)
     return f"{base_url.rstrip('/')}/#{urlencode({'forecast': forecast_id, 'token': token})}"
 
 

@@ -11,11 +11,6 @@ _SI = {
     "bun": {"label": "Urea", "unit": "mmol/L"},
 }
 _LONGEST_ABBREVIATION = 4
-_SPELLINGS = {
-    *units._SYNONYMS,
-    *units._COLLECTED,
-    *(unit.lower() for sizes in units._SIZES.values() for unit in sizes),
-}
 
 
 def glossary(vocabulary: Vocabulary) -> dict[str, Any]:
@@ -35,7 +30,7 @@ def _short(name: str, label: str) -> str:
 
 def _signal(name: str, signal: Signal) -> dict[str, Any]:
     own = {"label": _LABELS.get(name, name.replace("_", " ").capitalize()), "unit": signal.unit}
-    spellings = _SPELLINGS | {"".join(signal.unit.lower().split())}
+    spellings = units.known_spellings() | {"".join(signal.unit.lower().split())}
     known = {spelling: unit for spelling in spellings if (unit := _unit(name, signal, spelling))}
     choices = units.COLLECTED_UNITS if signal.collected else units.accepted_units(name, signal.unit)
     si = _SI.get(name, own)

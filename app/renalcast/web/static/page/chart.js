@@ -9,22 +9,30 @@ import { emit, model, moveNow, on, state, useSystem } from "./state.js";
 
 const MAX_REWIND_H = 14 * 24;
 const MIN_WIDTH = 260;
+// In a side panel, a whole week of history would leave the forecasts no room.
+const NARROW = { width: 480, pastH: 96 };
 
 /** The scene on show and where its parts lie; both null while there is none. */
 export const chart = { scene: null, layout: null };
 
 on("shown", () => {
-  const { shown, patient, system } = state;
-  byId("units").querySelector(`[value="${system}"]`).checked = true;
-  const glossary = shown && model(shown.answer.model.name).glossary;
-  const view = { glossary, system, offsetAt, presentMs: patient?.presentMs };
-  chart.scene = shown && buildScene(shown.request, shown.answer, view);
-  if (shown) byId("units").hidden = !glossary.signals.creatinine;
+  byId("units").querySelector(`[value="${state.system}"]`).checked = true;
+  byId("units").hidden = !model().glossary.signals.creatinine;
   draw();
 });
 
 export function draw(mainHeight) {
+  const { shown, patient, system } = state;
   const width = Math.max(MIN_WIDTH, byId("stage").clientWidth);
+  chart.scene =
+    shown &&
+    buildScene(shown.request, shown.answer, {
+      glossary: model(shown.answer.model.name).glossary,
+      system,
+      offsetAt,
+      presentMs: patient.presentMs,
+      pastH: width < NARROW.width ? NARROW.pastH : undefined,
+    });
   chart.layout = chart.scene && drawPicture(chart.scene, width, mainHeight);
   fill(byId("chart"), chart.layout && svg(chart.layout.drawing));
   byId("chart").dataset.forecast = state.shown?.answer.id ?? "";
@@ -60,7 +68,7 @@ on("patient edit", () => {
   const slider = byId("now");
   const nowMs = Date.parse(state.patient?.request.as_of);
   slider.disabled = Number.isNaN(nowMs);
-  byId("latest").hidden = true;
+  byId("latest").disabled = true;
   if (slider.disabled) return;
   const { request, presentMs } = state.patient;
   const hoursTo = (ms) => (ms - presentMs) / HOUR_MS;
@@ -71,5 +79,5 @@ on("patient edit", () => {
   slider.min = Math.ceil(earliestH);
   slider.value = Math.round(hoursTo(nowMs));
   slider.setAttribute("aria-valuetext", local(nowMs).full);
-  byId("latest").hidden = slider.valueAsNumber === 0;
+  byId("latest").disabled = slider.valueAsNumber === 0;
 });

@@ -59,4 +59,6 @@ export function refill(parent, ...children) {
   if (focused >= 0) (controls()[focused] ?? controls().at(-1))?.focus();
 }
 
-export const capitalised = (words) => words.charAt(0).toUpperCase() + words.slice(1);
+/** A message of the API's, as a sentence on the page. */
+export const sentence = (message) =>
+  (message.charAt(0).toUpperCase() + message.slice(1)).replaceAll("as_of", "“now”");

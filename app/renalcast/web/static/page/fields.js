@@ -5,10 +5,12 @@ import { local, withOffset } from "./clock.js";
 import { el } from "./dom.js";
 import { edited } from "./state.js";
 
-/** Text that is no plain number is sent as it is, to be refused; it never becomes a blank. */
+/** Text that is no plain number goes in a list, which every field refuses: never as a blank. */
 function typedNumber(typed) {
   const isGrouped = /^[1-9]\d{0,2},\d{3}$/.test(typed);
-  return /^-?(\d+[.,]?\d*|[.,]\d+)$/.test(typed) && !isGrouped ? Number(typed.replace(",", ".")) : typed;
+  return /^-?(\d+[.,]?\d*|[.,]\d+)$/.test(typed) && !isGrouped
+    ? Number(typed.replace(",", "."))
+    : [typed];
 }
 
 const labelled = (label, control, size) =>
@@ -32,14 +34,19 @@ export function bind(target, path) {
 
   function typed(key, attributes, parse, options) {
     const read = ({ value }) => (value.trim() === "" ? options.blank : parse(value.trim()));
-    const shown = { value: target[key] ?? "", placeholder: options.placeholder, spellcheck: "false" };
+    const shown = {
+      value: target[key] ?? "",
+      placeholder: options.placeholder,
+      spellcheck: "false",
+    };
     return control("input", key, { ...shown, ...attributes }, read, options);
   }
 
   return {
     bare: (label, key, options = {}) => typed(key, { "aria-label": label }, String, options),
 
-    text: (label, key, options = {}) => labelled(label, typed(key, {}, String, options), options.size),
+    text: (label, key, options = {}) =>
+      labelled(label, typed(key, {}, String, options), options.size),
 
     number: (label, key, options = {}) =>
       labelled(label, typed(key, { inputmode: "decimal" }, typedNumber, options), options.size),
@@ -51,7 +58,11 @@ export function bind(target, path) {
       // A half-typed time reads as empty, and must not pass for one that was left blank.
       const read = ({ value: wall, validity }) =>
         wall ? withOffset(Date.parse(wall)) : validity.badInput ? "incomplete" : undefined;
-      return labelled(label, control("input", key, attributes, read, options), "wide");
+      return labelled(
+        label,
+        control("input", key, attributes, read, options),
+        options.size ?? "wide",
+      );
     },
 
     /** `choices` are [value, words] pairs. A value from a file that is not among them is kept. */
@@ -59,7 +70,9 @@ export function bind(target, path) {
       const current = target[key] ?? undefined;
       const isListed = choices.some(([value]) => value === current);
       const all = isListed ? choices : [[current, String(current ?? "Choose…")], ...choices];
-      const items = all.map(([value, words]) => el("option", { selected: value === current }, words));
+      const items = all.map(([value, words]) =>
+        el("option", { selected: value === current }, words),
+      );
       const read = (select) => all[select.selectedIndex][0];
       return labelled(label, control("select", key, {}, read, options, items), options.size);
     },
@@ -82,7 +95,8 @@ export const checkbox = (label, checked, onchange, attributes) =>
 
 export const row = (attributes, ...fields) => el("div", { class: "fields", ...attributes }, fields);
 
-const choicesOf = (table, words) => Object.entries(table).map(([name, each]) => [name, each[words]]);
+const choicesOf = (table, words) =>
+  Object.entries(table).map(([name, each]) => [name, each[words]]);
 
 export const kindChoices = (glossary) => choicesOf(glossary.treatments, "short");
 export const signalChoices = (glossary) => choicesOf(glossary.signals, "label");

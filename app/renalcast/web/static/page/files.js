@@ -1,8 +1,9 @@
 // A file that is chosen or dropped: a request, a stored exchange, a FHIR bundle, or rows.
 
-import { Problem, call } from "./api.js";
+import { call } from "./api.js";
 import { byId } from "./dom.js";
 import { addRows } from "./paste.js";
+import { askForKey, needsKey } from "./problems.js";
 import { openBlank, openOther } from "./sources.js";
 import { on } from "./state.js";
 
@@ -10,15 +11,26 @@ const MAX_MEGABYTES = 64;
 
 const complain = (message) => (byId("file-error").textContent = message);
 
-on("patient", () => complain(""));
+// Counts files and patients, so that a slow file never replaces whatever was opened after it.
+let openings = 0;
+
+on("patient", () => {
+  openings += 1;
+  complain("");
+});
 
 async function openFiles([file, ...others]) {
   if (!file) return;
   if (others.length) return complain("Open one file at a time.");
   if (file.size > MAX_MEGABYTES * 2 ** 20) return complain(`The file is over ${MAX_MEGABYTES} MB.`);
+  const opening = ++openings;
+  const isWanted = () => opening === openings;
   const text = await file.text();
+  if (!isWanted()) return;
   if (text.includes("\0")) {
-    return complain("This is not UTF-8 text. From a spreadsheet, copy the rows and paste them under “Patient data”.");
+    return complain(
+      "This is not UTF-8 text. From a spreadsheet, copy the rows and paste them under “Patient data”.",
+    );
   }
   if (!/^\s*[{[]/.test(text)) return openRows(text);
   let content;
@@ -27,10 +39,11 @@ async function openFiles([file, ...others]) {
   } catch (error) {
     return complain(`The file is not valid JSON: ${error.message}`);
   }
-  if (content.resourceType === "Bundle") return openChecked("page/bundles", { bundle: content });
-  if (content.bundle) return openChecked("page/bundles", content);
+  if (content.resourceType === "Bundle")
+    return openChecked("page/bundles", { bundle: content }, isWanted);
+  if (content.bundle) return openChecked("page/bundles", content, isWanted);
   const request = content.response ? content.request : content;
-  if (request?.history) return openChecked("page/requests", request);
+  if (request?.history) return openChecked("page/requests", request, isWanted);
   complain("The file is neither a forecast request (it has no “history”) nor a FHIR Bundle.");
 }
 
@@ -40,15 +53,17 @@ async function openRows(text) {
   addRows();
 }
 
-/** The server reads the file first, so that the forms only ever hold a request of the right shape. */
-function openChecked(path, content) {
-  openOther(async () => {
-    try {
-      return { ...(await call(path, { body: JSON.stringify(content) })), origin: "file" };
-    } catch ({ field, message, status }) {
-      throw new Problem(field ? `The file was refused at ${field}: ${message}` : message, { status });
-    }
-  });
+/** The server reads the file first, so a refused one costs nothing that was on the page. */
+async function openChecked(path, content, isWanted) {
+  try {
+    const patient = await call(path, { body: JSON.stringify(content) });
+    if (isWanted()) openOther(() => ({ ...patient, origin: "file" }));
+  } catch (problem) {
+    if (!isWanted()) return;
+    if (needsKey(problem)) askForKey(() => openChecked(path, content, isWanted));
+    const { field, message } = problem;
+    complain(field ? `The file was refused at ${field}: ${message}` : message);
+  }
 }
 
 byId("open-file").addEventListener("click", () => byId("file").click());

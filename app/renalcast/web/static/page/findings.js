@@ -7,7 +7,7 @@ import { planStyle } from "../picture/shapes.js";
 import { call } from "./api.js";
 import { chart } from "./chart.js";
 import { local } from "./clock.js";
-import { button, byId, capitalised, el, fill, svg } from "./dom.js";
+import { button, byId, el, fill, sentence, svg } from "./dom.js";
 import { bandText } from "./readout.js";
 import { model, on, state } from "./state.js";
 
@@ -17,22 +17,38 @@ const EXAMPLE_PATHS = 3;
 on("shown", () => {
   const answer = state.shown?.answer;
   const warnings = answer ? [...(state.patient.warnings ?? []), ...answer.warnings] : [];
-  const messages = [...new Set(warnings.map(({ message }) => message))];
+  const messages = [...new Set(warnings.map(({ message }) => sentence(message)))];
   const box = byId("warnings");
   // A screen reader would read the same warnings out again after each edit.
   if (box.textContent !== messages.join("")) {
-    fill(box, messages.map((message) => el("p", { class: "callout" }, message)));
+    fill(
+      box,
+      messages.map((message) => el("p", { class: "callout" }, message)),
+    );
   }
-  fill(byId("findings"), answer && [kidneys, differences, questions, basis, about].map((part) => part(answer)));
+  fill(
+    byId("findings"),
+    answer && [kidneys, differences, questions, basis, about].map((part) => part(answer)),
+  );
 });
 
 const card = (title, ...content) =>
   el("section", { class: "card", "aria-label": title }, el("h2", {}, title), content);
 
-const list = (items) => el("ul", {}, items.map((item) => el("li", {}, item)));
+const list = (items) =>
+  el(
+    "ul",
+    {},
+    items.map((item) => el("li", {}, item)),
+  );
 
 const figure = (name, value, note) =>
-  el("div", {}, el("dt", {}, name), el("dd", {}, el("span", { class: "figure" }, value), el("small", {}, note)));
+  el(
+    "div",
+    {},
+    el("dt", {}, name),
+    el("dd", {}, el("span", { class: "figure" }, value), el("small", {}, note)),
+  );
 
 function kidneys({ assessment }) {
   const { aki_stage, aki_reason, native_clearance, rise_per_day, own_response = [] } = assessment;
@@ -58,39 +74,50 @@ function estimate(name, { median, lower, upper }, unit, factor) {
   return figure(name, [middle, el("small", { class: "unit" }, unit)], `90%: ${low} to ${high}`);
 }
 
-const sentences = (words) => words.split(/(?<=\. )(?=[A-Z])/).map((each) => el("span", {}, each));
+const lines = (words) => words.split(/(?<=\. )(?=[A-Z])/).map((each) => el("span", {}, each));
 
 function questions({ assessment }) {
   const items = assessment.questions?.map(({ question, answer }) =>
-    el("div", {}, el("h3", {}, question), el("p", { class: "sentences" }, sentences(answer))),
+    el("div", {}, el("h3", {}, question), el("p", { class: "sentences" }, lines(answer))),
   );
   return items?.length && card("Two questions", items);
 }
 
 function differences({ contrasts, hours, plans }) {
   const { name, label, unit, from } = chart.scene.panels[0];
-  const items = contrasts.filter(({ signals }) => signals[name]).map((contrast) => {
-    const points = curvePoints(hours, contrast.signals[name], from(contrast.signals[name].unit));
-    const last = points.at(-1);
-    const style = planStyle(plans.findIndex((plan) => plan.name === contrast.plan));
-    const title = `${contrast.plan} minus ${contrast.versus}`;
-    const band = last.bands.length ? `; ${percent(last.bands[0].level)} band ${bandText(last, unit, signed, " to ")}` : "";
-    return el(
-      "div",
-      { class: "contrast" },
-      el("h3", {}, contrast.plan, el("span", { class: "muted" }, " minus "), contrast.versus),
-      el("p", {}, el("span", { class: "figure" }, signed(last.value, unit)), ` ${unit} at ${hoursFromNow(last.hour)}`),
-      el("small", {}, label + band),
-      svg(drawDifference({ name: contrast.plan, points, style }, DIFFERENCE_WIDTH, title)),
-      contrast.sensitivity && el("p", {}, el("small", {}, contrast.sensitivity.summary)),
-    );
-  });
+  const items = contrasts
+    .filter(({ signals }) => signals[name])
+    .map((contrast) => {
+      const points = curvePoints(hours, contrast.signals[name], from(contrast.signals[name].unit));
+      const last = points.at(-1);
+      const style = planStyle(plans.findIndex((plan) => plan.name === contrast.plan));
+      const title = `${contrast.plan} minus ${contrast.versus}`;
+      const band = last.bands.length
+        ? `; ${percent(last.bands[0].level)} band ${bandText(last, unit, signed, " to ")}`
+        : "";
+      return el(
+        "div",
+        { class: "contrast" },
+        el("h3", {}, contrast.plan, el("span", { class: "muted" }, " minus "), contrast.versus),
+        el(
+          "p",
+          {},
+          el("span", { class: "figure" }, signed(last.value, unit)),
+          ` ${unit} at ${hoursFromNow(last.hour)}`,
+        ),
+        el("small", {}, label + band),
+        svg(drawDifference({ name: contrast.plan, points, style }, DIFFERENCE_WIDTH, title)),
+        contrast.sensitivity && el("p", {}, el("small", {}, contrast.sensitivity.summary)),
+      );
+    });
   return items.length && card("Difference between plans", items);
 }
 
 function basis({ data_used, ignored, model: { name } }) {
   const { signals, main_signal } = model(name).glossary;
-  const counts = Object.entries(data_used.results).map(([signal, count]) => `${signals[signal]?.label ?? signal} ${count}`);
+  const counts = Object.entries(data_used.results).map(
+    ([signal, count]) => `${signals[signal]?.label ?? signal} ${count}`,
+  );
   const last = data_used.last_results[main_signal];
   const leftOut = Map.groupBy([...state.patient.leftOut, ...ignored], ({ reason }) => reason);
   return card(
@@ -106,38 +133,54 @@ function basis({ data_used, ignored, model: { name } }) {
       "div",
       {},
       el("h3", {}, "Left out"),
-      leftOut.size ? list([...leftOut].map(describeLeftOut)) : el("p", { class: "muted" }, "Nothing."),
+      leftOut.size
+        ? list([...leftOut].map(describeLeftOut))
+        : el("p", { class: "muted" }, "Nothing."),
     ),
   );
 }
 
 function describeLeftOut([reason, items]) {
   const named = items.slice(0, EXAMPLE_PATHS).map(({ path }) => {
-    const result = state.shown.request.history.measurements[path.match(/^history\.measurements\[(\d+)/)?.[1]];
+    const result =
+      state.shown.request.history.measurements[path.match(/^history\.measurements\[(\d+)/)?.[1]];
     if (!result) return path;
     const { day, time } = local(Date.parse(result.time));
     return `${result.signal}, ${day} ${time}`;
   });
   const more = items.length > EXAMPLE_PATHS ? ` and ${items.length - EXAMPLE_PATHS} more` : "";
-  return [capitalised(reason), " ", el("small", {}, `(${named.join("; ")}${more})`)];
+  return [sentence(reason), " ", el("small", {}, `(${named.join("; ")}${more})`)];
 }
 
 function about({ id, model: used, notice }) {
   const served = state.setup.models.find(({ sha256 }) => sha256 === used.sha256);
   return card(
     "Model",
-    el("p", {}, el("strong", {}, `${used.name} ${used.version}`), served && `. ${served.description}`),
+    el(
+      "p",
+      {},
+      el("strong", {}, `${used.name} ${used.version}`),
+      served && `. ${served.description}`,
+    ),
     served
       ? button("Read the model card", () => showCard(used.sha256), { class: "" })
-      : el("p", { class: "muted" }, "This version is no longer served, so its model card is not here."),
+      : el(
+          "p",
+          { class: "muted" },
+          "This version is no longer served, so its model card is not here.",
+        ),
     el("small", {}, notice),
     el("small", {}, "On record as ", el("a", { href: `#forecast=${id}`, target: "_blank" }, id)),
   );
 }
 
 async function showCard(sha256) {
-  const build = (node) => (typeof node === "string" ? node : el(node[0], {}, node.slice(1).map(build)));
-  const content = await call(`page/model-cards/${sha256}`).catch((problem) => ["p", problem.message]);
+  const build = (node) =>
+    typeof node === "string" ? node : el(node[0], {}, node.slice(1).map(build));
+  const content = await call(`page/model-cards/${sha256}`).catch((problem) => [
+    "p",
+    problem.message,
+  ]);
   fill(byId("model-card").querySelector(".prose"), build(content));
   byId("model-card").showModal();
 }

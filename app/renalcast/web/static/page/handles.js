@@ -8,7 +8,14 @@ import { byId, el, fill, place } from "./dom.js";
 import { durationOf, firstKind, newSession } from "./plans.js";
 import { edited, emit, glossary, on, state } from "./state.js";
 
-const KEY_STEPS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, PageDown: -6, PageUp: 6 };
+const KEY_STEPS = {
+  ArrowLeft: -1,
+  ArrowDown: -1,
+  ArrowRight: 1,
+  ArrowUp: 1,
+  PageDown: -6,
+  PageUp: 6,
+};
 const MIN_GRIP_PX = 10;
 
 // Elements are kept from one drawing to the next, so that a drag or the focus survives it.
@@ -18,7 +25,8 @@ on("drawn edit", () => {
   const grips = chart.layout && state.patient?.request.plans ? allGrips() : [];
   const next = new Map(grips.map((grip) => [grip.key, elements.get(grip.key) ?? create(grip)]));
   for (const grip of grips) update(next.get(grip.key), grip);
-  if ([...next.keys()].join() !== [...elements.keys()].join()) fill(byId("handles"), [...next.values()]);
+  if ([...next.keys()].join() !== [...elements.keys()].join())
+    fill(byId("handles"), [...next.values()]);
   elements = next;
 });
 
@@ -50,7 +58,10 @@ function planGrips(plan, index) {
     },
   };
   const name = chart.scene.plans[index].name;
-  return [lane, ...plan.treatments.flatMap((run, at) => runGrips(run, `${index} ${at}`, name, top))];
+  return [
+    lane,
+    ...plan.treatments.flatMap((run, at) => runGrips(run, `${index} ${at}`, name, top)),
+  ];
 }
 
 function runGrips(run, key, planName, top) {
@@ -96,7 +107,12 @@ function update(element, grip) {
   place(element, grip.box);
   if (!grip.label) return;
   const [ariaValueMin, ariaValueMax] = grip.range;
-  Object.assign(element, { ariaLabel: grip.label, ariaValueNow: grip.value, ariaValueMin, ariaValueMax });
+  Object.assign(element, {
+    ariaLabel: grip.label,
+    ariaValueNow: grip.value,
+    ariaValueMin,
+    ariaValueMax,
+  });
 }
 
 function create({ look, label, add }) {

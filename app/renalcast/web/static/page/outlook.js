@@ -13,10 +13,16 @@ on("shown", () => {
   if (!state.shown) return fill(byId("outlook"));
   const { plans } = state.shown.answer;
   const groups = Map.groupBy(plans.keys(), (index) => Math.floor(index / PLANS_PER_TABLE));
-  fill(byId("outlook"), el("h2", {}, "Under each plan"), [...groups.values()].map(table), support(plans));
+  fill(
+    byId("outlook"),
+    el("h2", {}, "Under each plan"),
+    [...groups.values()].map(table),
+    support(plans),
+  );
 });
 
-const atEnd = (values) => values[state.shown.answer.hours.indexOf(Math.max(...state.shown.answer.hours))];
+const atEnd = (values) =>
+  values[state.shown.answer.hours.indexOf(Math.max(...state.shown.answer.hours))];
 
 function table(indices) {
   const { request, answer } = state.shown;
@@ -34,9 +40,18 @@ function table(indices) {
     el(
       "tbody",
       {},
-      el("tr", { class: "group" }, el("th", { scope: "rowgroup", colspan: indices.length + 1 }, title)),
+      el(
+        "tr",
+        { class: "group" },
+        el("th", { scope: "rowgroup", colspan: indices.length + 1 }, title),
+      ),
       rows.map(([name, cell]) =>
-        el("tr", {}, el("th", { scope: "row" }, name), indices.map((index) => el("td", {}, cell(index)))),
+        el(
+          "tr",
+          {},
+          el("th", { scope: "row" }, name),
+          indices.map((index) => el("td", {}, cell(index))),
+        ),
       ),
     );
   return el(
@@ -47,7 +62,11 @@ function table(indices) {
   );
 }
 
-const withNote = (value, note) => [el("strong", {}, value), " ", el("span", { class: "muted" }, note)];
+const withNote = (value, note) => [
+  el("strong", {}, value),
+  " ",
+  el("span", { class: "muted" }, note),
+];
 
 /** A title and rows, each of which is a name and a function from a plan's index to its cell. */
 function milestones() {
@@ -61,7 +80,10 @@ function milestones() {
   const band = points[0].bands[0];
   return [
     `${label}, ${unit}: median${band ? ` and ${percent(band.level)} band` : ""}`,
-    [...hours].map((hour) => [hoursFromNow(hour), (index) => cell(nearest(curves[index].points, hour))]),
+    [...hours].map((hour) => [
+      hoursFromNow(hour),
+      (index) => cell(nearest(curves[index].points, hour)),
+    ]),
   ];
 }
 
@@ -71,7 +93,8 @@ function chances(plans) {
     name,
     (index) => el("strong", {}, chance(levels[index].get(name))),
   ]);
-  if (plans.some((plan) => plan.treatment)) rows.push(["Dialysis", (index) => dialysis(plans[index])]);
+  if (plans.some((plan) => plan.treatment))
+    rows.push(["Dialysis", (index) => dialysis(plans[index])]);
   return [`Chance at any time up to ${hoursFromNow(chart.scene.horizonH)}`, rows];
 }
 

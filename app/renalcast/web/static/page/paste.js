@@ -1,3 +1,4 @@
+import { HOUR_MS } from "../picture/format.js";
 import { readRows } from "../rows/read.js";
 import { Unreadable } from "../rows/table.js";
 import { withOffset } from "./clock.js";
@@ -53,23 +54,26 @@ function addTo(patient, { measurements, treatments, patientId }) {
     throw new Unreadable(0, "These rows are of another patient. Choose “New patient” first.");
   }
   request.patient.id ??= patientId;
-  if (!history.measurements.length) request.as_of = startingTime(measurements, glossary()) ?? request.as_of;
   const byTime = (a, b) => Date.parse(a.time) - Date.parse(b.time);
   history.measurements = history.measurements.concat(measurements).sort(byTime);
   if (treatments.length) history.treatments = (history.treatments ?? []).concat(treatments);
+  if (measurements.length) request.as_of = patient.latestAsOf = startingTime(patient);
   emit("record");
   recordEdited();
 }
 
-/** For results that are not current, the time of the last one. Null if now will do. */
-function startingTime(measurements, { max_result_age_hours }) {
-  const lastMs = measurements.reduce((last, { time }) => Math.max(last, Date.parse(time)), -Infinity);
-  const ageH = (Date.now() - lastMs) / 3_600_000;
-  return !measurements.length || (ageH >= 0 && ageH <= max_result_age_hours) ? null : withOffset(lastMs);
+/** "Now" stays where it is, unless results lie after it or all too long before it. */
+function startingTime({ request, latestAsOf = request.as_of }) {
+  const lastMs = Date.parse(request.history.measurements.at(-1).time);
+  const ageH = (Date.parse(latestAsOf) - lastMs) / HOUR_MS;
+  const willDo = Number.isNaN(lastMs) || (ageH >= 0 && ageH <= glossary().max_result_age_hours);
+  return willDo ? latestAsOf : withOffset(lastMs);
 }
 
 function summary({ measurements, treatments, leftOut }, isNew) {
-  const added = treatments.length ? `Dialysis runs added: ${treatments.length}` : `Results added: ${measurements.length}`;
+  const added = treatments.length
+    ? `Dialysis runs added: ${treatments.length}`
+    : `Results added: ${measurements.length}`;
   const unique = [...new Set(leftOut)];
   const more = unique.length > MAX_NAMED ? ` and ${unique.length - MAX_NAMED} more` : "";
   const left = unique.length ? ` Left out: ${unique.slice(0, MAX_NAMED).join("; ")}${more}.` : "";

@@ -2,7 +2,15 @@ import { shownUnit } from "../picture/units.js";
 import { button, byId, el, refill, removeButton, swatch } from "./dom.js";
 import { bind, checkbox, clearIntensity, intensityField, row } from "./fields.js";
 import { kindChoices, signalChoices, unitChoices } from "./fields.js";
-import { durationOf, firstKind, horizonOf, isRunning, newSession, sideOf, unusedName } from "./plans.js";
+import {
+  durationOf,
+  firstKind,
+  horizonOf,
+  isRunning,
+  newSession,
+  sideOf,
+  unusedName,
+} from "./plans.js";
 import { edited, emit, glossary, model, on, state } from "./state.js";
 
 const SESSION_GAP_H = 24;
@@ -13,7 +21,12 @@ on("patient plans", () => {
   refill(
     byId("plans"),
     plans?.map((plan, index) => planCard(plan, index, plans)),
-    plans && button("+ Add a plan", change(() => plans.push({ name: unusedName(plans), treatments: [] })), { class: "" }),
+    plans &&
+      button(
+        "+ Add a plan",
+        change(() => plans.push({ name: unusedName(plans), treatments: [] })),
+        { class: "" },
+      ),
     request && optionsCard(request),
   );
 });
@@ -25,7 +38,11 @@ const change = (edit) => (event) => {
   edited();
 };
 
-const removeFrom = (list, index, what) => removeButton(what, change(() => list.splice(index, 1)));
+const removeFrom = (list, index, what) =>
+  removeButton(
+    what,
+    change(() => list.splice(index, 1)),
+  );
 
 function planCard(plan, index, plans) {
   const path = `plans[${index}]`;
@@ -44,13 +61,29 @@ function planCard(plan, index, plans) {
       ? el("p", { class: "muted" }, "Usual care, as in the model's training data.")
       : [
           continuousSwitch(plan),
-          plan.treatments.map((run, at) => treatmentItem(run, `${path}.treatments[${at}]`, removeFrom(plan.treatments, at, "treatment"))),
-          plan.rules?.map((rule, at) => ruleItem(rule, `${path}.rules[${at}]`, removeFrom(plan.rules, at, "rule"))),
+          plan.treatments.map((run, at) =>
+            treatmentItem(
+              run,
+              `${path}.treatments[${at}]`,
+              removeFrom(plan.treatments, at, "treatment"),
+            ),
+          ),
+          plan.rules?.map((rule, at) =>
+            ruleItem(rule, `${path}.rules[${at}]`, removeFrom(plan.rules, at, "rule")),
+          ),
           el(
             "div",
             { class: "actions" },
-            canAddSession && button("+ Session", change(() => plan.treatments.push(nextSession(plan)))),
-            canAddSession && button("+ Rule", change(() => (plan.rules ??= []).push(newRule()))),
+            canAddSession &&
+              button(
+                "+ Session",
+                change(() => plan.treatments.push(nextSession(plan))),
+              ),
+            canAddSession &&
+              button(
+                "+ Rule",
+                change(() => (plan.rules ??= []).push(newRule())),
+              ),
           ),
         ],
   );
@@ -59,7 +92,9 @@ function planCard(plan, index, plans) {
 function continuousSwitch(plan) {
   const { as_of, history } = state.patient.request;
   const isContinuous = (run) => glossary().treatments[run.kind]?.continuous;
-  const running = history.treatments?.find((run) => isContinuous(run) && isRunning(run, Date.parse(as_of)));
+  const running = history.treatments?.find(
+    (run) => isContinuous(run) && isRunning(run, Date.parse(as_of)),
+  );
   const kind = running?.kind ?? firstKind(glossary(), true);
   if (!kind) return null;
   const toggle = change((isOn) => {
@@ -67,12 +102,19 @@ function continuousSwitch(plan) {
     if (isOn) plan.treatments.unshift({ kind, start_hours: 0, duration_hours: null });
   });
   const label = `${running ? "Continue" : "Start"} ${glossary().treatments[kind].short}`;
-  return checkbox(label, plan.treatments.some((run) => run.kind === kind), toggle);
+  return checkbox(
+    label,
+    plan.treatments.some((run) => run.kind === kind),
+    toggle,
+  );
 }
 
 function nextSession(plan) {
   const sessions = plan.treatments.filter((run) => !glossary().treatments[run.kind]?.continuous);
-  const startH = Math.max(0, ...sessions.map((run) => (Number(run.start_hours) || 0) + SESSION_GAP_H));
+  const startH = Math.max(
+    0,
+    ...sessions.map((run) => (Number(run.start_hours) || 0) + SESSION_GAP_H),
+  );
   return newSession(glossary(), startH < horizonOf(state.patient.request) ? startH : 0);
 }
 
@@ -114,12 +156,20 @@ function usualLimit(name) {
   const unit = shownUnit(signal, state.system);
   const level = signal.danger_above ?? signal.danger_below;
   const side = signal.danger_above === null ? "below" : "above";
-  return { signal: name, [side]: Number(((level ?? 0) / unit.factor).toPrecision(3)), unit: unit.name };
+  return {
+    signal: name,
+    [side]: Number(((level ?? 0) / unit.factor).toPrecision(3)),
+    unit: unit.name,
+  };
 }
 
 function newRule() {
   const { kind, duration_hours } = newSession(glossary(), 0);
-  return { every_hours: 12, if: usualLimit(glossary().main_signal), then: { kind, duration_hours } };
+  return {
+    every_hours: 12,
+    if: usualLimit(glossary().main_signal),
+    then: { kind, duration_hours },
+  };
 }
 
 function ruleItem(rule, path, remove) {
@@ -128,8 +178,12 @@ function ruleItem(rule, path, remove) {
   const picked = { signal: limit.signal, side, then: rule.then.kind ?? rule.then };
   const pick = bind(picked, `${path}.if`);
   const onSignal = change(() => (rule.if = usualLimit(picked.signal)));
-  const onSide = change(() => (rule.if = { ...limit, [side]: undefined, [picked.side]: limit[side] }));
-  const onAction = change(() => (rule.then = picked.then === "stop" ? "stop" : { kind: picked.then }));
+  const onSide = change(
+    () => (rule.if = { ...limit, [side]: undefined, [picked.side]: limit[side] }),
+  );
+  const onAction = change(
+    () => (rule.then = picked.then === "stop" ? "stop" : { kind: picked.then }),
+  );
   const units = unitChoices(glossary().signals[limit.signal]);
   return el(
     "div",
@@ -142,13 +196,23 @@ function ruleItem(rule, path, remove) {
     ),
     row(
       {},
-      pick.choice("Is", "side", [["above", "over"], ["below", "under"]], { after: onSide }),
+      pick.choice(
+        "Is",
+        "side",
+        [
+          ["above", "over"],
+          ["below", "under"],
+        ],
+        { after: onSide },
+      ),
       bind(limit, `${path}.if`).number("Level", side),
       bind(limit, `${path}.if`).choice("Unit", "unit", units),
     ),
     row(
       {},
-      pick.choice("Then", "then", [...kindChoices(glossary()), ["stop", "Stop"]], { after: onAction }),
+      pick.choice("Then", "then", [...kindChoices(glossary()), ["stop", "Stop"]], {
+        after: onAction,
+      }),
       rule.then !== "stop" && durationField(rule.then, `${path}.then`),
     ),
   );
@@ -168,12 +232,21 @@ function optionsCard(request) {
       fields.choice("Look ahead", "horizon_hours", horizons),
       thresholdField(request),
       models.length > 1 &&
-        fields.choice("Model", "model", models.map((name) => [name, name]), {
-          after: change(() => emit("record")),
-          size: "wide",
-        }),
+        fields.choice(
+          "Model",
+          "model",
+          models.map((name) => [name, name]),
+          {
+            after: change(() => emit("record")),
+            size: "wide",
+          },
+        ),
     ),
-    el("small", {}, "On the chart, drag a bar to move it or its edge to resize it. Double-click a lane to add a session."),
+    el(
+      "small",
+      {},
+      "On the chart, drag a bar to move it or its edge to resize it. Double-click a lane to add a session.",
+    ),
   );
 }
 
@@ -190,5 +263,9 @@ function thresholdField(request) {
     edited();
   };
   const fields = bind(limit, `thresholds[${Math.max(index, 0)}]`);
-  return fields.number(`Threshold (${limit.unit})`, side, { after, placeholder: "usual", size: "medium" });
+  return fields.number(`Threshold (${limit.unit})`, side, {
+    after,
+    placeholder: "usual",
+    size: "medium",
+  });
 }

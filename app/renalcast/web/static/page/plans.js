@@ -10,7 +10,9 @@ export const horizonOf = (request) => Number(request.horizon_hours) || DEFAULT_H
 
 /** The model's first kind that runs until stopped, or that comes in sessions. */
 export const firstKind = (glossary, continuous) =>
-  Object.keys(glossary.treatments).find((kind) => glossary.treatments[kind].continuous === continuous);
+  Object.keys(glossary.treatments).find(
+    (kind) => glossary.treatments[kind].continuous === continuous,
+  );
 
 export function newSession(glossary, startH) {
   const kind = firstKind(glossary, false);
@@ -19,7 +21,9 @@ export function newSession(glossary, startH) {
 
 /** Hours, or null for "throughout". */
 export function durationOf({ kind, duration_hours = "usual" }, glossary) {
-  return duration_hours === "usual" ? (glossary.treatments[kind]?.usual_hours ?? null) : duration_hours;
+  return duration_hours === "usual"
+    ? (glossary.treatments[kind]?.usual_hours ?? null)
+    : duration_hours;
 }
 
 /** The plans that the server chose for a request without any, ready to edit. */
@@ -46,12 +50,14 @@ const originals = new WeakMap();
 
 const contentOf = ({ treatments, rules = [] }) => JSON.stringify([treatments, rules]);
 
-export const remember = (plan) => originals.set(plan, { name: plan.name, content: contentOf(plan) });
+export const remember = (plan) =>
+  originals.set(plan, { name: plan.name, content: contentOf(plan) });
 
 /** A plan called "Stop CRRT" must not go on reading so once it has been changed to continue. */
 export function honestName(plan) {
   const original = originals.get(plan);
-  const hasChanged = original?.name && original.name === plan.name && original.content !== contentOf(plan);
+  const hasChanged =
+    original?.name && original.name === plan.name && original.content !== contentOf(plan);
   return hasChanged ? `${plan.name} (edited)` : plan.name;
 }
 

@@ -1,19 +1,31 @@
 // Why the picture is missing or out of date: said over the chart, and beside the field at fault.
 
 import { hasKey, useKey } from "./api.js";
-import { button, byId, capitalised, el, fill } from "./dom.js";
+import { button, byId, el, fill, sentence } from "./dom.js";
 import { reveal } from "./record-form.js";
 import { on, retry, state } from "./state.js";
 
-const needsKey = (problem) => [401, 403].includes(problem?.status) && !problem.isLink;
+export const needsKey = (problem) => [401, 403].includes(problem?.status) && !problem.isLink;
+
+const retryIfFailed = () => state.problem && retry();
+let afterKey = retryIfFailed;
+
+export function askForKey(then = retryIfFailed) {
+  afterKey = then;
+  byId("key-form").hidden = false;
+}
+
+on("patient", () => (afterKey = retryIfFailed));
 
 on("shown", () => {
   const { problem, shown } = state;
   if (problem?.field) reveal(problem.field);
-  byId("workspace").classList.toggle("stale", Boolean(problem && shown));
+  const isStale = Boolean(problem && shown);
+  byId("workspace").classList.toggle("stale", isStale);
+  byId("outlook").inert = byId("findings").inert = isStale;
   const target = markField();
   if (target && !shown) target.closest("details")?.setAttribute("open", "");
-  if (needsKey(problem)) byId("key-form").hidden = false;
+  if (needsKey(problem)) askForKey();
   fill(byId("status"), problem && notice(problem, target));
 });
 
@@ -22,7 +34,7 @@ on("plans record", () => queueMicrotask(markField));
 
 function notice(problem, target) {
   const isKeyless = problem.status === 401 && !problem.isLink && !hasKey();
-  const message = isKeyless ? "Enter an access key above." : capitalised(problem.message);
+  const message = isKeyless ? "Enter an access key above." : sentence(problem.message);
   const goToField = () => {
     const field = markField();
     field.closest("details")?.setAttribute("open", "");
@@ -34,7 +46,10 @@ function notice(problem, target) {
     el("strong", {}, state.shown ? "These curves are out of date" : "No forecast yet"),
     el("p", {}, problem.field && !target ? `${problem.field}: ${problem.message}` : message),
     target && button("Go to the field", goToField, { class: "" }),
-    !problem.field && !problem.isLink && !needsKey(problem) && button("Try again", () => retry(), { class: "" }),
+    !problem.field &&
+      !problem.isLink &&
+      !needsKey(problem) &&
+      button("Try again", () => retry(), { class: "" }),
   );
 }
 
@@ -53,12 +68,12 @@ function markField() {
   if (!target) return null;
   if (target.matches("input, select")) target.setAttribute("aria-invalid", "true");
   target.setAttribute("aria-describedby", "field-error");
-  target.closest("div").append(el("p", { id: "field-error", class: "error" }, capitalised(message)));
+  target.closest("div").append(el("p", { id: "field-error", class: "error" }, sentence(message)));
   return target;
 }
 
 byId("key-button").addEventListener("click", () => {
-  byId("key-form").hidden = false;
+  askForKey();
   byId("key").focus();
 });
 
@@ -68,5 +83,6 @@ byId("key-form").addEventListener("submit", (event) => {
   event.target.reset();
   event.target.hidden = true;
   byId("key-button").textContent = "Change key";
-  if (state.problem) retry();
+  byId("key-button").focus();
+  afterKey();
 });

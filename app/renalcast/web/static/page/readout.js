@@ -12,7 +12,9 @@ const REACH_PX = 14;
 let cursorH = null;
 
 export const nearest = (points, hour) =>
-  points.reduce((best, point) => (Math.abs(point.hour - hour) < Math.abs(best.hour - hour) ? point : best));
+  points.reduce((best, point) =>
+    Math.abs(point.hour - hour) < Math.abs(best.hour - hour) ? point : best,
+  );
 
 /** "1.9–3.2", for a point's widest band. */
 export function bandText({ bands: [band] }, unit, format = amount, between = "–") {
@@ -37,9 +39,23 @@ function showAt(hour, signal) {
     (panel, index) => hour < 0 || index === 0 || signal === undefined || panel.name === signal,
   );
   const when = local(chart.scene.nowMs + hour * HOUR_MS);
-  const heading = el("p", {}, el("strong", {}, `${when.day}, ${when.time}`), el("span", {}, hoursFromNow(Number(hour.toFixed(1)))));
+  const heading = el(
+    "p",
+    {},
+    el("strong", {}, `${when.day}, ${when.time}`),
+    el("span", {}, hoursFromNow(Number(hour.toFixed(1)))),
+  );
   const readout = byId("readout");
-  fill(readout, el("div", {}, heading, panels.map((panel) => readPanel(panel, hour)), readChances(hour)));
+  fill(
+    readout,
+    el(
+      "div",
+      {},
+      heading,
+      panels.map((panel) => readPanel(panel, hour)),
+      readChances(hour),
+    ),
+  );
   const [width, room] = [readout.offsetWidth, byId("stage").clientWidth];
   const left = x(hour) - width - 12 >= 0 ? x(hour) - width - 12 : x(hour) + 12;
   place(readout, { left: clamp(left, 0, room - width), top: top + 6 });
@@ -57,17 +73,27 @@ function readPanel({ label, unit, results, curves }, hour) {
   const lines = curves.map(({ name, points }, index) => {
     const point = nearest(points, hour);
     const band = bandText(point, unit);
-    return hour >= 0 && isNear(point, hour) && entry([swatch(index), name], figure(point), band && ` (${band})`);
+    return (
+      hour >= 0 &&
+      isNear(point, hour) &&
+      entry([swatch(index), name], figure(point), band && ` (${band})`)
+    );
   });
   const isMeasured = result && isNear(result, hour) && (hour <= 0 || result.hour > 0);
   if (!lines.some(Boolean)) return isMeasured && entry(label + note, figure(result), ` ${unit}`);
-  return [el("p", { class: "signal" }, `${label}, ${unit}`), isMeasured && entry("Result", figure(result)), lines];
+  return [
+    el("p", { class: "signal" }, `${label}, ${unit}`),
+    isMeasured && entry("Result", figure(result)),
+    lines,
+  ];
 }
 
 function readChances(hour) {
   return chart.scene.plans.map(
     ({ name, chances }) =>
-      hour >= 0 && chances && entry(`Dialysed by then (${name})`, chance(nearest(chances, hour).value)),
+      hour >= 0 &&
+      chances &&
+      entry(`Dialysed by then (${name})`, chance(nearest(chances, hour).value)),
   );
 }
 
@@ -77,7 +103,9 @@ function followPointer({ clientX, clientY }) {
   if (!chart.scene) return;
   const corner = area.getBoundingClientRect();
   const { x, frames } = chart.layout;
-  const under = frames.findIndex(({ top, bottom }) => clientY - corner.top >= top && clientY - corner.top <= bottom);
+  const under = frames.findIndex(
+    ({ top, bottom }) => clientY - corner.top >= top && clientY - corner.top <= bottom,
+  );
   if (under < 0) return showAt(null);
   const panel = chart.scene.panels[under];
   const points = [...panel.results, ...(panel.curves[0]?.points ?? [])];

@@ -52,7 +52,10 @@ function render() {
 /** Call after a change to the history. */
 export function recordEdited() {
   const { patient } = state;
-  patient.presentMs = recordEndMs({ ...patient.request, as_of: patient.latestAsOf ?? patient.request.as_of });
+  patient.presentMs = recordEndMs({
+    ...patient.request,
+    as_of: patient.latestAsOf ?? patient.request.as_of,
+  });
   withGivenPlan(patient);
   emit("plans");
   edited();
@@ -109,7 +112,9 @@ function setNow(request) {
 function baselineField(patient) {
   const { creatinine } = glossary().signals;
   if (!creatinine) return null;
-  const baseline = patient.baseline_creatinine ?? { unit: shownUnit(creatinine, state.system).name };
+  const baseline = patient.baseline_creatinine ?? {
+    unit: shownUnit(creatinine, state.system).name,
+  };
   const keep = () => {
     patient.baseline_creatinine = baseline.value === undefined ? undefined : baseline;
     edited();
@@ -122,9 +127,12 @@ function entries(list, path, what, drawFields) {
   const shown = list.flatMap((item, index) => {
     const rowPath = `${path}[${index}]`;
     if (index < list.length - rowCount && rowPath !== revealedPath) return [];
-    const remove = removeButton(what, change(() => removeEntry(list, index)));
+    const remove = removeButton(
+      what,
+      change(() => removeEntry(list, index)),
+    );
     const attributes = { class: "fields entry", "data-path": rowPath };
-    return [row(attributes, drawFields(item, bind(item, rowPath)), remove)];
+    return [row(attributes, drawFields(item, bind(item, rowPath), remove))];
   });
   const showMore = () => {
     rowCount += MORE_ROWS;
@@ -141,25 +149,36 @@ function removeEntry(list, index) {
   if (list === history.treatments && !list.length) delete history.treatments;
 }
 
-function results({ history, as_of }) {
+function results(request) {
+  const { history } = request;
   const { main_signal, signals } = glossary();
   const unitFor = (name) => signals[name] && shownUnit(signals[name], state.system).name;
   const add = change(() => {
-    history.measurements.push({ time: as_of, signal: main_signal, unit: unitFor(main_signal) });
+    history.measurements.push({
+      time: request.as_of,
+      signal: main_signal,
+      unit: unitFor(main_signal),
+    });
   });
   return section(
     "Results",
     "history.measurements",
-    entries(history.measurements, "history.measurements", "result", (result, fields) => {
+    entries(history.measurements, "history.measurements", "result", (result, fields, remove) => {
       const signal = signals[result.signal];
-      const onSignal = change(() => Object.assign(result, { unit: unitFor(result.signal), start: undefined }));
+      const onSignal = change(() =>
+        Object.assign(result, { unit: unitFor(result.signal), start: undefined }),
+      );
       const isVolume = signal && findUnit(signal, result.unit)?.volume;
       return [
         fields.time("Time", "time", { after }),
-        fields.choice("Test", "signal", signalChoices(glossary()), { after: onSignal, size: "medium" }),
+        fields.choice("Test", "signal", signalChoices(glossary()), {
+          after: onSignal,
+          size: "medium",
+        }),
         fields.number("Value", "value"),
         fields.choice("Unit", "unit", unitChoices(signal), { after: change(() => {}) }),
-        isVolume && result.start && fields.time("Collected since", "start"),
+        remove,
+        isVolume && fields.time("Collected since", "start", { size: "since" }),
       ];
     }),
     button("+ Result", add),
@@ -170,19 +189,34 @@ function dialysis({ history }) {
   const runs = history.treatments ?? [];
   const add = change(() => (history.treatments ??= []).push({}));
   const sayNone = change((isNone) => (history.treatments = isNone ? [] : undefined));
-  const none = history.treatments_known_since ? "No dialysis since the time below" : "No dialysis was given";
+  const none = history.treatments_known_since
+    ? "No dialysis since the time below"
+    : "No dialysis was given";
   return section(
     "Dialysis so far",
     "history.treatments",
     !runs.length && checkbox(none, history.treatments?.length === 0, sayNone),
-    entries(runs, "history.treatments", "dialysis run", (run, fields) => [
-      fields.choice("Kind", "kind", kindChoices(glossary()), { after: change(() => clearIntensity(run)) }),
+    entries(runs, "history.treatments", "dialysis run", (run, fields, remove) => [
+      fields.choice("Kind", "kind", kindChoices(glossary()), {
+        after: change(() => clearIntensity(run)),
+      }),
       fields.time("Start", "start", { after }),
       run.end !== null && fields.time("End", "end", { after }),
-      checkbox("Running", run.end === null, change((isOn) => (run.end = isOn ? null : undefined))),
+      checkbox(
+        "Running",
+        run.end === null,
+        change((isOn) => (run.end = isOn ? null : undefined)),
+      ),
       intensityField(fields, glossary().treatments[run.kind], "usual"),
+      remove,
     ]),
     button("+ Dialysis run", add),
-    row({}, bind(history, "history").time("Dialysed at unknown times before (if so)", "treatments_known_since")),
+    row(
+      {},
+      bind(history, "history").time(
+        "Dialysed at unknown times before (if so)",
+        "treatments_known_since",
+      ),
+    ),
   );
 }

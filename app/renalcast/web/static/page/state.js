@@ -17,7 +17,9 @@ export const state = {
   /** `{request, answer}`: always a pair, so that a curve is drawn over the history it came from. */
   shown: null,
   problem: null,
+  /** The units on show. They follow the patient's results until the user chooses. */
   system: "conventional",
+  choseSystem: false,
 };
 
 const events = new EventTarget();
@@ -49,7 +51,8 @@ export let retry = () => {};
 
 async function takeTurn(work, apply) {
   const turn = ++lastTurn;
-  let result, problem = null;
+  let result,
+    problem = null;
   try {
     result = await work();
   } catch (error) {
@@ -64,6 +67,11 @@ async function takeTurn(work, apply) {
   emit("shown");
 }
 
+function show(request, answer) {
+  state.shown = { request, answer };
+  if (!state.choseSystem) state.system = systemOf(answer, model(answer.model.name).glossary);
+}
+
 /** Clears the page at once, then shows the patient that `load` finds. */
 export function openPatient(load) {
   settledTurn = lastTurn;
@@ -73,10 +81,9 @@ export function openPatient(load) {
   emit("patient", "shown");
   return takeTurn(load, ({ request, answer, ...about }) => {
     if (answer) {
-      state.shown = { request: structuredClone(request), answer };
+      show(structuredClone(request), answer);
       request.as_of ??= answer.as_of;
       request.plans ??= plansFrom(answer, model(request.model).glossary);
-      if (about.origin !== "synthetic") state.system = systemOf(answer, model(request.model).glossary);
     }
     state.patient = { leftOut: [], ...about, request, presentMs: recordEndMs(request) };
     emit("patient");
@@ -102,13 +109,16 @@ function askSoon() {
   }, MIN_GAP_MS);
   retry = askSoon;
   const request = outgoing(state.patient.request);
-  takeTurn(() => forecast(request), (answer) => {
-    state.shown = { request, answer };
-    if (state.patient.request.plans) return;
-    state.patient.request.plans = plansFrom(answer, glossary());
-    emit("plans");
-    state.patient.request.plans.forEach(remember);
-  });
+  takeTurn(
+    () => forecast(request),
+    (answer) => {
+      show(request, answer);
+      if (state.patient.request.plans) return;
+      state.patient.request.plans = plansFrom(answer, glossary());
+      emit("plans");
+      state.patient.request.plans.forEach(remember);
+    },
+  );
 }
 
 function forecast(request) {
@@ -132,7 +142,11 @@ function outgoing(draft) {
   const wanted = new Set([main_signal, ...recent.map((result) => result.signal)]);
   request.plans?.forEach((plan, index) => (plan.name = honestName(draft.plans[index])));
   restate(request.history.measurements, main_signal, signals[main_signal]);
-  return { ...request, signals: Object.keys(signals).filter((name) => wanted.has(name)), what_if: true };
+  return {
+    ...request,
+    signals: Object.keys(signals).filter((name) => wanted.has(name)),
+    what_if: true,
+  };
 }
 
 /** The answer's sentences use the unit of the results, so these go in the one that was chosen. */

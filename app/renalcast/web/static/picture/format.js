@@ -1,7 +1,8 @@
 export const HOUR_MS = 3_600_000;
 export const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
-const minus = (digits) => (Number(digits) === 0 ? digits.replace("-", "") : digits.replace("-", "−"));
+const minus = (digits) =>
+  Number(digits) === 0 ? digits.replace("-", "") : digits.replace("-", "−");
 
 /** A value with about the digits that a laboratory reports in that unit. */
 export function amount(value, unit) {

@@ -15,9 +15,9 @@ export function drawPanel(panel, frame) {
     { "data-signal": panel.name },
     ...valueAxis(x, y),
     ...panel.curves.flatMap((curve) => drawBands(curve, x, y, large)),
-    ...panel.levels.filter(({ value }) => value >= y.from && value <= y.to).map(
-      ({ value }) => drawLevel(value, panel.unit, x, y, large),
-    ),
+    ...panel.levels
+      .filter(({ value }) => value >= y.from && value <= y.to)
+      .map(({ value }) => drawLevel(value, panel.unit, x, y, large)),
     large && joinResults(panel.results, x, y),
     ...drawResults(panel.results, x, y, large),
     ...panel.curves.map((curve) => drawMedian(curve, x, y, large)),
@@ -80,8 +80,12 @@ function drawLevel(value, unit, x, y, large) {
 }
 
 function joinResults(results, x, y) {
-  const points = results.filter(({ ignored }) => !ignored).map(({ hour, value }) => [x(hour), y(value)]);
-  return points.length && ["path", { d: through(points), fill: "none", stroke: INK, opacity: 0.25 }];
+  const points = results
+    .filter(({ ignored }) => !ignored)
+    .map(({ hour, value }) => [x(hour), y(value)]);
+  return (
+    points.length && ["path", { d: through(points), fill: "none", stroke: INK, opacity: 0.25 }]
+  );
 }
 
 /** One path for each kind of mark, since a record may hold thousands of results. */
@@ -107,9 +111,11 @@ function drawResults(results, x, y, large) {
 function endLabels({ curves, unit }, x, y) {
   const ends = curves.map(({ points, style }) => ({ ...points.at(-1), colour: style.colour }));
   let free = y(y.from);
-  return ends.sort((a, b) => a.value - b.value).map(({ hour, value, colour }) => {
-    const top = Math.min(y(value) + 4, free);
-    free = top - LABEL_GAP;
-    return text(x(hour) + 6, top, amount(value, unit), { fill: colour, "font-weight": 700 });
-  });
+  return ends
+    .sort((a, b) => a.value - b.value)
+    .map(({ hour, value, colour }) => {
+      const top = Math.min(y(value) + 4, free);
+      free = top - LABEL_GAP;
+      return text(x(hour) + 6, top, amount(value, unit), { fill: colour, "font-weight": 700 });
+    });
 }

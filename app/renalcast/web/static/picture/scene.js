@@ -9,7 +9,8 @@ const LONGEST_COLLECTION_H = 24;
 
 /**
  * `view` has `glossary`, `system`, `offsetAt(ms)` in minutes from UTC and, where "now" can be
- * moved, `presentMs`: the end of the record, which keeps the axis still meanwhile.
+ * moved, `presentMs`: the end of the record, which keeps the axis still meanwhile. `pastH`
+ * shortens the week of history that is drawn.
  */
 export function buildScene(request, answer, view) {
   const nowMs = Date.parse(answer.as_of);
@@ -19,7 +20,7 @@ export function buildScene(request, answer, view) {
   const panels = Object.keys(view.glossary.signals)
     .sort((a, b) => (b === view.glossary.main_signal) - (a === view.glossary.main_signal))
     .map((name) => buildPanel(name, request, answer, view, hourOf));
-  const span = timeSpan(panels[0].results, presentH, horizonH);
+  const span = timeSpan(panels[0].results, view.pastH ?? WEEK_H, presentH, horizonH);
   for (const panel of panels) {
     panel.results = panel.results.filter(({ hour }) => hour >= span[0] && hour <= span[1]);
   }
@@ -50,11 +51,12 @@ export function recordEndMs({ as_of, history }) {
   return times.map(Date.parse).reduce((latest, ms) => (ms > latest ? ms : latest), -Infinity);
 }
 
-function timeSpan(results, presentH, horizonH) {
+function timeSpan(results, pastH, presentH, horizonH) {
   const endH = Math.min(presentH, WEEK_H);
   const firstH = results.length ? results[0].hour - 4 : 0;
-  const wantedH = Math.max(firstH, endH - WEEK_H);
-  return [Math.min(wantedH, endH - 0.7 * horizonH, -12), endH + horizonH];
+  const latestH = (results.findLast(({ hour }) => hour <= 0)?.hour ?? 0) - 4;
+  const wantedH = Math.max(firstH, endH - pastH);
+  return [Math.min(wantedH, latestH, endH - 0.7 * horizonH, -12), endH + horizonH];
 }
 
 function givenRun(run, hourOf, presentH, glossary) {
@@ -71,7 +73,8 @@ function planLane(plan, index, answer, glossary) {
       start: run.start_hours,
       end: run.start_hours + run.duration_hours,
     })),
-    chances: plan.treatment && inOrder(answer.hours, (at) => ({ value: plan.treatment.by_then[at] })),
+    chances:
+      plan.treatment && inOrder(answer.hours, (at) => ({ value: plan.treatment.by_then[at] })),
   };
 }
 
@@ -122,8 +125,8 @@ function buildPanel(name, request, answer, { glossary, system }, hourOf) {
     from,
     fromZero: name === glossary.main_signal || signal.collected,
     curves,
-    results: (signal.collected ? asRates(results) : results).filter(
-      ({ value }) => Number.isFinite(value),
+    results: (signal.collected ? asRates(results) : results).filter(({ value }) =>
+      Number.isFinite(value),
     ),
     levels: thresholdLevels(name, signal, request, from),
   };

@@ -33,7 +33,11 @@ const ROLES = {
 const LONGEST_NAME = 80;
 const HEADER_WITHIN = 30;
 
-const plainWords = (cell) => cell.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, " ").trim();
+const plainWords = (cell) =>
+  cell
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]+/gu, " ")
+    .trim();
 
 const findIn = (patterns, known, words) =>
   Object.keys(known).find((name) => plainWords(name) === words || patterns[name]?.test(words));
@@ -45,7 +49,10 @@ export function signalNamed(cell, glossary) {
   if (cell.length > LONGEST_NAME) return null;
   const withUnit = cell.match(/^(.+?) ?[([](.+)[)\]]$/) ?? cell.match(/^(.+?),?(?: in)?[ _](\S+)$/);
   for (const [name, unit] of [[cell], ...(withUnit ? [withUnit.slice(1)] : [])]) {
-    const words = plainWords(name).replace(/^(serum|plasma|blood|s|p) | (serum|plasma|blood|level)$/g, "");
+    const words = plainWords(name).replace(
+      /^(serum|plasma|blood|s|p) | (serum|plasma|blood|level)$/g,
+      "",
+    );
     const signal = findIn(SIGNALS, glossary.signals, words);
     if (signal && (!unit || findUnit(glossary.signals[signal], unit))) {
       return { signal, unit, isUrea: words === "urea" };
@@ -103,7 +110,9 @@ function isFlowsheet(cells, below, glossary) {
 
 function turned(header, below, glossary) {
   const unitAt = header.cells.findIndex((cell) => ROLES.unit.test(plainWords(cell)));
-  const names = below.map(({ cells }) => (cells[unitAt] ? `${cells[0]} (${cells[unitAt]})` : cells[0]));
+  const names = below.map(({ cells }) =>
+    cells[unitAt] ? `${cells[0]} (${cells[unitAt]})` : cells[0],
+  );
   const width = below.reduce((widest, { cells }) => Math.max(widest, cells.length), 0);
   const rows = Array.from({ length: width }, (_, at) => ({
     line: header.line,
@@ -117,7 +126,8 @@ function turned(header, below, glossary) {
 
 function withoutHeader(rows, glossary) {
   const rolesOf = ({ cells }) => cells.map((cell) => guessed(cell, glossary));
-  const isEntry = (roles) => roles.includes("time") && (roles.includes("value") || roles.includes("kind"));
+  const isEntry = (roles) =>
+    roles.includes("time") && (roles.includes("value") || roles.includes("kind"));
   const first = rows.findIndex((row) => isEntry(rolesOf(row)));
   const line = rows[Math.max(first, 0)].line;
   const wanted = "Add a header such as “Time, Creatinine (mg/dL)” or “Kind, Start, End”.";
@@ -134,5 +144,8 @@ function withoutHeader(rows, glossary) {
     if (cells.some(isClock)) throw new Unreadable(line, `dialysis rows need a header. ${wanted}`);
     [roles[start], roles[start + 1]] = ["start", "end"];
   }
-  return { columns: roles.map((role, at) => ({ role, heading: `column ${at + 1}` })), rows: rows.slice(first) };
+  return {
+    columns: roles.map((role, at) => ({ role, heading: `column ${at + 1}` })),
+    rows: rows.slice(first),
+  };
 }

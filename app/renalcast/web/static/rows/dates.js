@@ -17,7 +17,7 @@ const DATES = [
   /^(?<name>[a-z]{3})[a-z]*\.?[- ](?<day>\d\d?)(?:st|nd|rd|th)?,?[- ](?<year>\d{4})/,
 ];
 // A spreadsheet's own count of days, which shows when a cell has lost its format.
-const SERIAL = /^[3-7]\d{4}([.,]\d+)?$/;
+const SERIAL = /^[3-7]\d{4}([.,]\d+)?(?= |$)/;
 const SERIAL_ORIGIN_MS = Date.UTC(1899, 11, 30);
 
 /** The parts of a date, with any time of day left as `clock`. Null if it is no date. */
@@ -26,7 +26,8 @@ export function dateParts(cell) {
   const words = cell.toLowerCase().replace(WEEKDAY, "");
   for (const pattern of DATES) {
     const match = words.match(pattern);
-    if (match) return { ...match.groups, clock: words.slice(match[0].length).replace(/^(t|,? (at )?)/, "") };
+    if (match)
+      return { ...match.groups, clock: words.slice(match[0].length).replace(/^(t|,? (at )?)/, "") };
   }
   return null;
 }
@@ -39,7 +40,10 @@ export function dateOrder(cells) {
   const isDayFirst = dates.some(({ first }) => first > 12);
   const isMonthFirst = dates.some(({ second }) => second > 12);
   if (isDayFirst && isMonthFirst) {
-    throw new Unreadable(0, "Some dates put the day first and others the month. Write them all one way.");
+    throw new Unreadable(
+      0,
+      "Some dates put the day first and others the month. Write them all one way.",
+    );
   }
   if (isMonthFirst) return "month";
   return isDayFirst || (dates.length && dates.every(({ mark }) => mark === ".")) ? "day" : "";
@@ -50,19 +54,22 @@ export function readTime(cell, line, { order, defaultTime }) {
   const refuse = (problem) => {
     throw new Unreadable(line, `“${cell.slice(0, LONGEST)}” ${problem}`);
   };
-  const parts = dateParts(SERIAL.test(cell) ? fromSerial(cell) : cell);
+  const parts = dateParts(cell.replace(SERIAL, fromSerial));
   if (!parts) refuse("is not a date. Write it like 2026-03-04 06:00.");
   if (parts.first && !order && Number(parts.first) !== Number(parts.second)) {
     refuse("could have the day or the month first. Choose the date order below.");
   }
-  if (!parts.clock && !defaultTime) refuse("has no time of day. Add one, or give one for all rows below.");
+  if (!parts.clock && !defaultTime)
+    refuse("has no time of day. Add one, or give one for all rows below.");
   const clock = (parts.clock || defaultTime).match(TIME);
-  if (!clock) refuse("has a time or a zone that is not understood. Write it like 06:00 or 06:00+01:00.");
+  if (!clock)
+    refuse("has a time or a zone that is not understood. Write it like 06:00 or 06:00+01:00.");
   const wall = wallTime(calendarDay(parts, order), clock) ?? refuse("is not a real date and time.");
   const zone = clock[5];
   if (zone) return wall + isoZone(zone);
   const instants = instantsOf(wall);
-  if (instants.length !== 1) refuse("falls in a change of the clocks. Add its offset, like +01:00.");
+  if (instants.length !== 1)
+    refuse("falls in a change of the clocks. Add its offset, like +01:00.");
   return withOffset(instants[0]);
 }
 

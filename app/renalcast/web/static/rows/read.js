@@ -6,6 +6,7 @@ import { dateOrder, dateParts, readTime } from "./dates.js";
 import { Unreadable, splitRows } from "./table.js";
 
 const BLANK = /^(|-+|–|—|\.|n\/?a|#n\/a|nan|null|none)$/i;
+const SUMMARY = /^(total|sum|mean|average)s?:?$/i;
 const RUNNING = /^(running|ongoing|now|current|in progress)$/i;
 // A number, then perhaps a unit or the laboratory's flag.
 const VALUE = /^\+?(-?(?:\d{1,3}(?:[ ']\d{3})+(?![\d])|[\d.,])[\d.,]*(?:e[+-]?\d+)?) ?(.*)$/i;
@@ -24,7 +25,8 @@ export function readRows(text, options) {
     columns.flatMap(({ role }, at) => (roles.includes(role) && cells[at] ? [cells[at]] : []));
   const everyCell = (...roles) => rows.flatMap((row) => cellsOf(row, ...roles));
   const patients = new Set(everyCell("patient"));
-  if (patients.size > 1) throw new Unreadable(0, "These rows are of several patients. Paste one patient's.");
+  if (patients.size > 1)
+    throw new Unreadable(0, "These rows are of several patients. Paste one patient's.");
   const found = { measurements: [], treatments: [], leftOut: [], patientId: [...patients][0] };
   const sheet = {
     ...options,
@@ -40,29 +42,47 @@ export function readRows(text, options) {
   }
   for (const row of rows) {
     if (row.cells.slice(columns.length).some(Boolean)) {
-      throw new Unreadable(row.line, "it has more cells than there are columns. Is a decimal comma splitting a value?");
+      throw new Unreadable(
+        row.line,
+        "it has more cells than there are columns. Is a decimal comma splitting a value?",
+      );
     }
     if (isRemark(row)) found.leftOut.push(`line ${row.line}, which has no time`);
     else (has("kind") && !has("value") && !has("result") ? readRun : readResults)(row, sheet);
   }
   if (has("kind") && !found.treatments.length) {
-    throw new Unreadable(0, "Dialysis goes in rows of its own, with the header “Kind, Start, End”.");
+    throw new Unreadable(
+      0,
+      "Dialysis goes in rows of its own, with the header “Kind, Start, End”.",
+    );
   }
   if (!found.measurements.length && !found.treatments.length) {
-    throw new Unreadable(0, `No result of a known test was found. Left out: ${found.leftOut[0] ?? "nothing"}.`);
+    throw new Unreadable(
+      0,
+      `No result of a known test was found. ${found.leftOut.length ? `Left out: ${found.leftOut[0]}.` : ""}`.trim(),
+    );
   }
   return found;
 }
 
-const isRemark = ({ cells }) => cells.filter(Boolean).length === 1 && !cells.some((cell) => dateParts(cell) || /^[\d.,]+$/.test(cell));
+/** A note or a total beneath the table. */
+function isRemark({ cells }) {
+  const [first, ...rest] = cells.filter(Boolean);
+  return SUMMARY.test(first) || (!rest.length && !dateParts(first) && !/^[\d.,]+$/.test(first));
+}
 
 /** A date and a time of day may stand in two columns, in either order. */
 function timeOf(role, row, sheet) {
   const cells = sheet.cellsOf(row, role);
   const dates = cells.filter(dateParts);
-  if (dates.length > 1) throw new Unreadable(row.line, "it has two dates. Keep the one when the sample was taken.");
+  if (dates.length > 1)
+    throw new Unreadable(row.line, "it has two dates. Keep the one when the sample was taken.");
   if (!cells.length) throw new Unreadable(row.line, `it has no ${role}.`);
-  return readTime([...dates, ...cells.filter((cell) => !dates.includes(cell))].join(" "), row.line, sheet);
+  return readTime(
+    [...dates, ...cells.filter((cell) => !dates.includes(cell))].join(" "),
+    row.line,
+    sheet,
+  );
 }
 
 function readRun(row, sheet) {
@@ -70,13 +90,21 @@ function readRun(row, sheet) {
   const kind = kindNamed(named, sheet.glossary);
   if (!kind) {
     const kinds = Object.values(sheet.glossary.treatments).map(({ short }) => short);
-    throw new Unreadable(row.line, `“${named}” is not a kind of dialysis. Use one of ${kinds.join(", ")}.`);
+    throw new Unreadable(
+      row.line,
+      `“${named}” is not a kind of dialysis. Use one of ${kinds.join(", ")}.`,
+    );
   }
   const [end = ""] = sheet.cellsOf(row, "end");
-  if (BLANK.test(end)) throw new Unreadable(row.line, "this run has no end. Give one, or write “running”.");
+  if (BLANK.test(end))
+    throw new Unreadable(row.line, "this run has no end. Give one, or write “running”.");
   // One time of day for every row would make up the length of each run.
   const timed = { ...sheet, defaultTime: "" };
-  const run = { kind, start: timeOf("start", row, timed), end: RUNNING.test(end) ? null : timeOf("end", row, timed) };
+  const run = {
+    kind,
+    start: timeOf("start", row, timed),
+    end: RUNNING.test(end) ? null : timeOf("end", row, timed),
+  };
   for (const field of ["effluent_ml_kg_h", "blood_flow_ml_min"]) {
     const [cell = ""] = sheet.cellsOf(row, field);
     if (!BLANK.test(cell)) run[field] = readNumber(cell, row.line, sheet);
@@ -87,19 +115,26 @@ function readRun(row, sheet) {
 function readResults(row, sheet) {
   sheet.columns.forEach(({ role, test }, at) => {
     const cell = row.cells[at] ?? "";
-    if ((role !== "result" && role !== "value") || BLANK.test(cell)) return;
+    if (role !== "value" && (role !== "result" || BLANK.test(cell))) return;
     const named = test ?? testOf(row, sheet);
     if (!named) return;
-    if (!/^[+-]?[\d.,]/.test(cell) || cell.length > LONGEST_VALUE) {
-      sheet.found.leftOut.push(`“${cell.slice(0, LONGEST_VALUE)}” on line ${row.line}, which is no exact number`);
+    if (!/^[+-]?[.,]?\d/.test(cell) || cell.length > LONGEST_VALUE) {
+      const what = cell ? `“${cell.slice(0, LONGEST_VALUE)}”` : "the empty value";
+      sheet.found.leftOut.push(`${what} on line ${row.line}, which is no exact number`);
       return;
     }
     const [, digits, after] = cell.match(VALUE);
     const signal = sheet.glossary.signals[named.signal];
     const stated = findUnit(signal, after) ? after : after.replace(FLAG, "");
     const unit = unitOf(named, stated || sheet.cellsOf(row, "unit")[0], row.line, sheet);
-    const result = { time: timeOf("time", row, sheet), signal: named.signal, value: readNumber(digits, row.line, sheet), unit };
-    if (signal.collected && sheet.cellsOf(row, "start").length) result.start = timeOf("start", row, sheet);
+    const result = {
+      time: timeOf("time", row, sheet),
+      signal: named.signal,
+      value: readNumber(digits, row.line, sheet),
+      unit,
+    };
+    if (signal.collected && sheet.cellsOf(row, "start").length)
+      result.start = timeOf("start", row, sheet);
     sheet.found.measurements.push(result);
   });
 }
@@ -108,24 +143,36 @@ function testOf(row, sheet) {
   const { glossary, columns, defaultUnit } = sheet;
   if (!columns.some(({ role }) => role === "signal")) {
     if (defaultUnit) return { signal: glossary.main_signal };
-    throw new Unreadable(row.line, "the test is not named. Add a header, or choose the creatinine unit below.");
+    throw new Unreadable(
+      row.line,
+      "the test is not named. Add a header, or choose the creatinine unit below.",
+    );
   }
   const [cell = ""] = sheet.cellsOf(row, "signal");
   const test = signalNamed(cell, glossary);
-  if (!test) sheet.found.leftOut.push(cell ? `the test “${cell}”` : `line ${row.line}, which names no test`);
+  if (!test)
+    sheet.found.leftOut.push(cell ? `the test “${cell}”` : `line ${row.line}, which names no test`);
   return test;
 }
 
 function unitOf({ signal: name, unit: headed, isUrea }, stated, line, { glossary, defaultUnit }) {
   const signal = glossary.signals[name];
-  const hasOneSize = signal.choices.every((choice) => findUnit(signal, choice).factor === 1) && !signal.collected;
+  const hasOneSize =
+    signal.choices.every((choice) => findUnit(signal, choice).factor === 1) && !signal.collected;
   const assumed = hasOneSize ? signal.unit : name === glossary.main_signal && defaultUnit;
   const unit = stated || headed || assumed;
   const choices = signal.choices.join(", ");
   if (!unit) throw new Unreadable(line, `${signal.label} has no unit. Give one of ${choices}.`);
-  if (!findUnit(signal, unit)) throw new Unreadable(line, `“${unit}” is not a unit of ${signal.label}. Use one of ${choices}.`);
+  if (!findUnit(signal, unit))
+    throw new Unreadable(
+      line,
+      `“${unit}” is not a unit of ${signal.label}. Use one of ${choices}.`,
+    );
   if (isUrea && !/mol/i.test(unit)) {
-    throw new Unreadable(line, "urea by weight is not urea nitrogen. Give it in mmol/L, or name it BUN if that is what it is.");
+    throw new Unreadable(
+      line,
+      "urea by weight is not urea nitrogen. Give it in mmol/L, or name it BUN if that is what it is.",
+    );
   }
   return unit;
 }
@@ -143,7 +190,11 @@ function readNumber(written, line, { decimalMarks: marks }) {
   let digits = written.replace(/[ ']/g, "");
   if (COULD_BE_THOUSANDS.test(digits)) {
     const isDecimal = digits.includes(".") ? !marks.has(",") : marks.has(",") && !marks.has(".");
-    if (!isDecimal) throw new Unreadable(line, `“${written}” could be a decimal or thousands. Write it without a thousands mark.`);
+    if (!isDecimal)
+      throw new Unreadable(
+        line,
+        `“${written}” could be a decimal or thousands. Write it without a thousands mark.`,
+      );
   } else if (/^\d{1,3}(,\d{3})+\.\d+$|^\d{1,3}(\.\d{3})+,\d+$/.test(digits)) {
     digits = digits.replace(/[.,](?=.*[.,])/g, "");
   }

@@ -22,9 +22,15 @@ function separatorOf(text) {
 /** `[{line, cells}]`, without empty rows. */
 export function splitRows(pasted) {
   if (pasted.length > MAX_CHARACTERS) {
-    throw new Unreadable(0, `That is over ${MAX_CHARACTERS / 1e6} million characters. Paste fewer rows.`);
+    throw new Unreadable(
+      0,
+      `That is over ${MAX_CHARACTERS / 1e6} million characters. Paste fewer rows.`,
+    );
   }
-  const text = pasted.replace(/\r\n?/g, "\n").replace(/[\u200b\ufeff]/g, "").normalize("NFKC");
+  const text = pasted
+    .replace(/\r\n?/g, "\n")
+    .replace(/[\u200b\ufeff]/g, "")
+    .normalize("NFKC");
   const mark = separatorOf(text);
   const cell = new RegExp(`(?: *"([^"]*(?:""[^"]*)*)" *|([^${mark}\n]*))([${mark}\n]|$)`, "g");
   const rows = [];
