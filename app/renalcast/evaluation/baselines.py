@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from renalcast.evaluation.forecasting import PERCENTS, QUANTILES
 from renalcast.evaluation.measures import OBSERVED, horizon_band
+from renalcast.evaluation.quantiles import PERCENTS, QUANTILES
 
 _CELL = ["signal", "band"]
 

@@ -16,8 +16,9 @@ from renalcast.evaluation import counterfactuals
 from renalcast.evaluation.baselines import with_last_value_bands
 from renalcast.evaluation.bootstrap import Bootstrap
 from renalcast.evaluation.cells import EVERYONE, GROUPINGS, Cell, cells
-from renalcast.evaluation.forecasting import QUANTILES, forecast_targets
+from renalcast.evaluation.forecasting import forecast_targets
 from renalcast.evaluation.measures import accuracy, crps, error
+from renalcast.evaluation.quantiles import QUANTILES
 from renalcast.evaluation.results import CohortScored, Evaluation, ModelScores
 from renalcast.evaluation.selection import People, Selection, Subject, select
 from renalcast.evaluation.targets import FORECAST, LAST_HORIZON_H, TARGET, drawn_by_lot, targets_of

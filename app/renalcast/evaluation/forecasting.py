@@ -16,14 +16,12 @@ from renalcast.cohorts.counterfactuals import PLANS
 from renalcast.cohorts.requests import request_at, treatment_given
 from renalcast.cohorts.stay import Stay
 from renalcast.errors import InvalidRequest, RenalcastError
+from renalcast.evaluation.quantiles import LEVELS, QUANTILES, mean_and_quantiles
 from renalcast.evaluation.targets import AS_GIVEN, FORECAST
-from renalcast.forecasts.answer import Answer, Trajectory
+from renalcast.forecasts.answer import Answer
 from renalcast.forecasts.request import ForecastRequest
 from renalcast.forecasts.service import forecast_many
 
-PERCENTS = tuple(range(5, 100, 5))
-QUANTILES = [f"q{percent:02d}" for percent in PERCENTS]
-LEVELS = [level / 10 for level in range(1, 10)]
 BATCH = 128
 
 
@@ -87,13 +85,6 @@ def plan_body(
         {"kind": run.kind, "duration_hours": min(run.end_h, horizon_h)} for run in PLANS[name]
     ]
     return {"name": name, "treatments": treatments}
-
-
-def mean_and_quantiles(trajectory: Trajectory) -> Floats:
-    """(hours, 1 + quantiles), from a trajectory with a band at each of `LEVELS`."""
-    bands = trajectory["bands"]
-    lower, upper = [band["lower"] for band in reversed(bands)], [band["upper"] for band in bands]
-    return np.array([trajectory["mean"], *lower, trajectory["median"], *upper]).T
 
 
 def _question(stay: Stay, moment: Mapping[str, Any], vocabulary: Vocabulary) -> _Question:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import polars as pl
 
 from renalcast.evaluation.bootstrap import Ratio, mean_of
-from renalcast.evaluation.forecasting import PERCENTS
+from renalcast.evaluation.quantiles import PERCENTS
 
 OBSERVED = pl.col("observed")
 HORIZON_EDGES_H = (3, 12, 24, 48, 72, 168)

@@ -59,12 +59,14 @@ class Table:
     rows: list[Row]
 
     def markdown(self) -> str:
-        lines = [
-            self.headings,
-            ["---", "---", *["---:"] * (len(self.headings) - 2)],
-            *([row.label, row.horizon, *map(str, row.entries)] for row in self.rows),
-        ]
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        rows = ([row.label, row.horizon, *map(str, row.entries)] for row in self.rows)
+        return markdown(self.headings, rows, text_columns=2)
+
+
+def markdown(headings: list[str], rows: Iterable[list[str]], text_columns: int) -> str:
+    """The first `text_columns` are set to the left, and the figures to the right."""
+    rule = ["---" if column < text_columns else "---:" for column in range(len(headings))]
+    return "\n".join(f"| {' | '.join(line)} |" for line in (headings, rule, *rows))
 
 
 def entry(figure: Figure, *, percent: bool = False) -> Entry:

@@ -1,0 +1,1 @@
+"""Supervised forecasters to compare with. Each sees what the model sees, the plan included."""
