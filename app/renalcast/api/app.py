@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from renalcast.api import batch, cds_hooks, fhir, forecasts, links, page, records, status
+from renalcast.api import batch, cds_hooks, fhir, forecasts, links, monitoring, page, records, status
 from renalcast.api.cds.cors import EhrCors
 from renalcast.api.middleware import VisitMiddleware
 from renalcast.api.openapi import complete_openapi
@@ -49,6 +49,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(fhir.router)
     app.include_router(cds_hooks.router)
     app.include_router(records.router)
+    app.include_router(monitoring.router)
     app.include_router(status.router)
     app.include_router(page.router)
     app.include_router(links.router)
@@ -66,7 +67,9 @@ def create_app(settings: Settings) -> FastAPI:
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     service: Service = app.state.service
     watching = asyncio.create_task(service.shelf.watch())
+    scoring = asyncio.create_task(service.monitor.watch())
     yield
+    scoring.cancel()
     watching.cancel()
     await service.ehr.outbound.close()
     service.close()

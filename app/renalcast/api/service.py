@@ -5,6 +5,7 @@ from renalcast.api.cds.ehr import Ehr
 from renalcast.api.forecaster import Forecaster
 from renalcast.api.limits import Queue, Rates
 from renalcast.api.metrics import Metrics
+from renalcast.api.monitor import CalibrationMetrics, Monitor
 from renalcast.api.recorder import Recorder
 from renalcast.api.settings import MEGABYTE, Settings
 from renalcast.api.shelf import Shelf
@@ -23,6 +24,8 @@ class Service:
         with self.database.begin() as connection:
             self.link_secret = shared_secret(connection, "links")
         self.recorder = Recorder(self.database)
+        self.monitor = Monitor(self.database, settings.calibration_poll_s)
+        self.metrics.audit_registry.register(CalibrationMetrics(self.database))
         self.keys = KeyRing(self.database)
         self.rates = Rates()
         # Room for the largest body, and half as much again for everyone else.

@@ -26,6 +26,9 @@ class Settings(EhrSettings):
     allow_failed_cases: bool = False
     model_poll_s: PositiveFloat = 2.0
 
+    # How often live calibration looks for new records.
+    calibration_poll_s: PositiveFloat = 5.0
+
     no_auth: bool = False
 
     # How long a card's link opens its forecast.
