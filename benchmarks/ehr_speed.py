@@ -1,5 +1,6 @@
 """The EHR's doors over HTTP: a hook against its 500 ms, and a Bundle against its JSON parse."""
 
+import gc
 import json
 import statistics
 import tempfile
@@ -90,8 +91,9 @@ def time_bundles(client):
         sent = bundle(patient(), RUNNING_CRRT, *chart(count, relevant))
         body, post = poster(client, "/v1/fhir/forecasts", {"bundle": sent, "as_of": at(0)})
         del sent
+        gc.freeze()  # Or this program's own objects would slow the parsers, and flatter the ratio.
         works = [post, lambda body=body: json.loads(body), lambda body=body: orjson.loads(body)]
-        taken, standard, fastest = median_ms(works, 7)
+        taken, standard, fastest = median_ms(works, 5)
         label = f"{len(body) / 1e6:.0f} MB, {relevant:,} of {count:,} entries relevant"
         print(f"| {label} | {taken:.0f} | {taken / standard:.1f} | {taken / fastest:.1f} |")
 

@@ -1,5 +1,7 @@
+import json
 import re
 import uuid
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -112,6 +114,7 @@ def test_there_is_no_card_where_there_is_nothing_to_say(client, body):
         (undialysed(*QUIET, observation(-1, 6.5, POTASSIUM, "mmol/L")), "High potassium"),
         (undialysed(*QUIET[:2], observation(0, None, valueString=">15 mg/dL")), "was not usable"),
         (undialysed(observation(-5, 7.0), observation(0, 2.5)), "Unrecorded dialysis"),
+        (call(dialysis=bundle(procedure("", -9, code={"text": "CVVH"}))), "was not counted"),
         (call(labs=None), "No creatinine forecast"),
     ],
 )
@@ -185,3 +188,10 @@ def test_feedback_is_stored_once_and_goes_when_its_forecast_is_purged(make_clien
         connection.execute(records.delete().where(records.c.patient_id == "a17"))
         assert connection.scalars(sa.select(card_feedback.c.card)).all() == ["never-issued"]
     database.close()
+
+
+def test_the_manuals_example_gives_a_card(client):
+    manual = (Path(__file__).parents[2] / "docs/ehr.md").read_text()
+    path, body = re.search(r"curl -s localhost:8000(\S+) .*? -d '(.*?)'", manual, re.S).groups()
+    assert path == SERVICE
+    assert len(cards(client, json.loads(body))) == 1

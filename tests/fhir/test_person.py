@@ -43,7 +43,7 @@ def test_age_is_in_completed_years_at_as_of(born, age):
 
 
 def test_a_child_is_refused():
-    with pytest.raises(InvalidRequest, match="birthDate.*18"):
+    with pytest.raises(InvalidRequest, match=r"birthDate.*18"):
         read(GOOD, patient(birthDate="2010-01-01"))
 
 

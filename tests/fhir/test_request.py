@@ -88,6 +88,14 @@ def test_the_last_result_can_stand_for_now():
     assert hour_of(last_result_time(body, KIDNEY)) == 9000
 
 
+def test_paths_in_the_answer_are_traced_back_to_the_bundle():
+    reading, native = read(patient(), *LABS), "history.measurements[2]"
+    warning = {"code": "suspect-result", "message": f"One ({native}) was set aside."}
+    answer = reading.amend({"ignored": [{"path": native, "reason": "odd"}], "warnings": [warning]})
+    assert answer["ignored"][0]["path"] == "bundle.entry[3]"
+    assert answer["warnings"][0]["message"] == "One (bundle.entry[3]) was set aside."
+
+
 def places(node):
     if isinstance(node, dict | list):
         for key in node if isinstance(node, dict) else range(len(node)):

@@ -46,6 +46,12 @@ def test_a_revision_that_is_no_longer_this_patients_creatinine_withdraws_it(revi
     assert series(read(GOOD, *versions, patient={"id": "a17"})) == [(-12, 2.0)]
 
 
+def test_a_bare_retraction_withdraws_every_version_with_its_identifier():
+    versions = [observation(-3, 9.0, identifier=TUBE, status=s) for s in ("preliminary", "final")]
+    retraction = observation(None, None, identifier=TUBE, status="entered-in-error", subject=None)
+    assert series(read(GOOD, retraction, *versions)) == [(-12, 2.0)]
+
+
 def test_a_shared_accession_or_order_number_withdraws_nothing():
     cancelled = observation(-3, None, POTASSIUM, identifier=TUBE, status="cancelled")
     draws = [observation(hour, 3.0, identifier=TUBE) for hour in (-6, -3)]

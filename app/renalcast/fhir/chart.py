@@ -7,9 +7,10 @@ from datetime import UTC, tzinfo
 from renalcast.fhir.dialysis import NOT_GIVEN, Procedure, read_procedure
 from renalcast.fhir.elements import read_moment, status_of, text
 from renalcast.fhir.entries import Collector, Entry
-from renalcast.fhir.observations import Panels, Result, read_observation, without_repeats
+from renalcast.fhir.observations import Panels, Result, read_observation
 from renalcast.fhir.omissions import NO_PATIENT, OTHER_PATIENT, SUPERSEDED, Omission
 from renalcast.fhir.person import Diagnosis, Person, Visits, read_condition, read_person
+from renalcast.fhir.repeats import without_repeats
 from renalcast.fhir.subjects import Subjects
 from renalcast.fhir.versions import latest_version, superseded
 
@@ -51,18 +52,14 @@ class _ChartReader:
             entry
             for resource_type in _FACT_TYPES
             for entry in self._entries[resource_type]
-            if entry.concept or "component" in entry.resource
+            if entry.is_fact
         ]
         self._subjects = Subjects(self._entries["Patient"], facts, patient_id, home_server)
         self._zone = _local_zone(self._entries["Observation"]) or zone
         patients = self._subjects.patients
         person = read_person(latest_version(patients).resource if patients else {}, self._zone)
-        encounters = [
-            entry
-            for entry in self._current("Encounter", [])
-            if self._subjects.is_ours(entry) or self._subjects.is_unclaimed(entry)
-        ]
-        visits = Visits(encounters, self._zone)
+        encounters = filter(self._subjects.may_be_ours, self._current("Encounter", []))
+        visits = Visits(list(encounters), self._zone)
         self._chart = Chart(self._subjects.patient_id, bool(patients), person, visits, self._zone)
 
     def read(self) -> Chart:
@@ -79,7 +76,7 @@ class _ChartReader:
             above = panels.above(entry)
             stranger = None if self._subjects.is_ours(entry) else self._stranger(entry, above)
             if above and not stranger:
-                above = [panel for panel in above if self._stranger(panel, []) != OTHER_PATIENT]
+                above = list(filter(self._subjects.may_be_ours, above))
             for found in read_observation(entry, above, self._codes, self._zone):
                 if stranger:
                     chart.omissions.append(Omission(entry, stranger, found.path))
@@ -123,12 +120,12 @@ class _ChartReader:
 
     def _current(self, resource_type: str, omissions: list[Omission]) -> list[Entry]:
         entries = self._entries[resource_type]
-        if not (replaced := superseded(entries, self._subjects.is_ours)):
+        if not (replaced := superseded(entries, self._subjects.may_be_ours)):
             return entries
         for entry in entries:
-            if entry in replaced and (entry.concept or "component" in entry.resource):
-                is_other = self._stranger(entry, []) == OTHER_PATIENT
-                omissions.append(Omission(entry, OTHER_PATIENT if is_other else SUPERSEDED))
+            if entry in replaced and entry.is_fact:
+                is_ours = self._subjects.may_be_ours(entry)
+                omissions.append(Omission(entry, SUPERSEDED if is_ours else OTHER_PATIENT))
         return [entry for entry in entries if entry not in replaced]
 
     def _stranger(self, entry: Entry, panels: list[Entry]) -> str | None:

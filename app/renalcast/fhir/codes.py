@@ -74,12 +74,14 @@ CONCEPTS = {
 
 # Names never decide what a resource is. They only point out a code that the table may lack.
 _SUGGESTIVE_NAMES = {
-    "Observation": (re.compile("creatinine", re.IGNORECASE), UNLISTED_TEST),
+    "Observation": (
+        re.compile(r"(?!.*(urin|ratio|clearance|gfr|glomerular|fluid|/creatinine)).*creatinine"),
+        UNLISTED_TEST,
+    ),
     "Procedure": (
         re.compile(
             r"(?!.*(cath|fistula|graft|access|educat|consult))"
-            r".*(dialysis|ha?emo(dia)?filtration|crrt|cvvh|renal replacement)",
-            re.IGNORECASE,
+            r".*(dialysis|ha?emo(dia)?filtration|crrt|cvvh|renal replacement)"
         ),
         UNLISTED_DIALYSIS,
     ),
@@ -155,8 +157,7 @@ def suggested_concept(resource_type: str, codeable: Any) -> Concept | None:
         return None
     pattern, concept = _SUGGESTIVE_NAMES[resource_type]
     names = [codeable.get("text"), *(each.get("display") for each in items(codeable.get("coding")))]
-    find = pattern.match if concept is UNLISTED_DIALYSIS else pattern.search
-    return concept if any(find(text(name)[:200]) for name in names) else None
+    return concept if any(pattern.match(text(name)[:200].lower()) for name in names) else None
 
 
 def load_codes(site_table: Path | None = None) -> CodeTable:

@@ -7,7 +7,7 @@ from typing import Any
 
 from renalcast.errors import InvalidRequest
 from renalcast.fhir.codes import CodeTable, Concept, suggested_concept
-from renalcast.fhir.elements import Resource, items, part, server_of, text, unversioned
+from renalcast.fhir.elements import Resource, items, part, read_moment, server_of, text, unversioned
 
 MAX_NESTING = 4
 # A later version may have lost or changed its code, and must still replace the earlier one.
@@ -40,6 +40,20 @@ class Entry:
     @property
     def id(self) -> str:
         return text(self.resource.get("id"))
+
+    @property
+    def is_fact(self) -> bool:
+        """Whether it, or one of its components, has a known code."""
+        return self.concept is not None or "component" in self.resource
+
+    @property
+    def began(self) -> float | None:
+        """The start of an Observation's or Procedure's own time, in epoch seconds."""
+        resource = self.resource
+        period = part(resource.get("effectivePeriod") or resource.get("performedPeriod"))
+        names = ("effectiveDateTime", "effectiveInstant", "performedDateTime")
+        moment = read_moment(next(filter(None, map(resource.get, names)), period.get("start")))
+        return moment.first if moment else None
 
     @property
     def label(self) -> str:

@@ -3,10 +3,11 @@
 Whatever the native route would refuse is left out here, since a caller cannot edit the chart.
 """
 
-import math
+from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
+from itertools import accumulate
 from typing import Any
 
 from renalcast.clinical.units import conversion_factor
@@ -21,7 +22,7 @@ from renalcast.forecasts.request import MAX_MEASUREMENTS, MAX_TREATMENTS
 
 WEIGHT = "weight"
 _ADULT_KG = (20, 500)
-_WEIGHT_LASTS = 366 * DAY
+WEIGHT_LASTS = 366 * DAY
 
 
 @dataclass(slots=True)
@@ -85,7 +86,7 @@ class Snapshot:
         return history
 
     def _measurements(self) -> list[dict[str, Any]]:
-        facts = [(r.signal, r.moment and r.moment.first) for r in self.results]
+        facts = [(r.signal, r.seconds) for r in self.results]
         shared = {fact for fact, count in Counter(facts).items() if count > 1}
         measurements = []
         for result, time, fact in zip(self.results, self.times, facts, strict=True):
@@ -101,7 +102,7 @@ class Snapshot:
 
 
 def _order(pair: tuple[Result, datetime]) -> float:
-    return pair[0].moment.first if pair[0].moment else -math.inf
+    return pair[0].seconds
 
 
 def _treatment(run: Run) -> dict[str, Any]:
@@ -145,7 +146,7 @@ def _weight_kg(snapshot: Snapshot) -> float | None:
             reason = result.flaw or "it is not a plausible adult weight in a known unit"
         elif result.moment.first > now:
             reason = AFTER_AS_OF
-        elif result.moment.last < now - _WEIGHT_LASTS:
+        elif result.moment.last < now - WEIGHT_LASTS:
             reason = "it is a weight from over a year before as_of"
         else:
             weights.append((result.moment.first, kg, result))
@@ -209,24 +210,19 @@ def _set_aside(snapshot: Snapshot, result: Result, reason: str) -> None:
 def _add_day_only_results(snapshot: Snapshot, dated: list[Result], is_live: bool) -> None:
     """Such a result stands at noon, but only on a day when its hour cannot matter much."""
     zone, now = snapshot.chart.zone, snapshot.as_of.timestamp()
-    offset = (zone.utcoffset(None) or snapshot.as_of - snapshot.as_of).total_seconds()
 
-    def day(seconds: float) -> int:
-        return int((seconds + offset) // DAY)
+    def day(seconds: float) -> date:
+        return datetime.fromtimestamp(seconds, zone).date()
 
-    timed = {(r.signal, day(r.moment.first)) for r in snapshot.results if r.moment}
-    spans = [
-        (day(run.start.timestamp()), day((run.end or snapshot.as_of).timestamp()))
-        for run in snapshot.dialysis.runs
-    ]
-    dialysed = {
-        each for each in {day(r.moment.first) for r in dated if r.moment}
-        if any(first <= each <= last for first, last in spans)
-    }  # fmt: skip
+    timed = {(result.signal, day(result.seconds)) for result in snapshot.results}
+    # In order of their starts, so each day needs only the latest end so far.
+    runs = snapshot.dialysis.runs
+    began = [day(run.start.timestamp()) for run in runs]
+    reached = list(accumulate((day((run.end or snapshot.as_of).timestamp()) for run in runs), max))
     for result in dated:
         assert result.moment is not None
         noon = result.moment.first + DAY / 2
-        if day(noon) in dialysed:
+        if (begun := bisect_right(began, day(noon))) and reached[begun - 1] >= day(noon):
             rival = "that day's dialysis"
         elif (result.signal, day(noon)) in timed:
             rival = "that day's timed results"

@@ -1,5 +1,6 @@
 """Observations as results: statuses, panels, components, times, comparators and units."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,15 +25,17 @@ from renalcast.fhir.elements import (
 from renalcast.fhir.entries import Entry, Index
 from renalcast.fhir.omissions import MODIFIED, Omission
 
+UNKNOWN_UNIT = "its unit is not one that is known for this test"
+
 _SETTLED = ("final", "amended", "corrected")
 _WITHDRAWN = ("registered", "cancelled", "entered-in-error")
 _COMPARATORS = ("<", "<=", ">=", ">")
 _NUMBER_WITH_UNIT = re.compile(r"\s*(<=|>=|<|>)?\s*(\d{1,9}(?:\.\d{1,12})?)\s*([^\W\d].{0,30})?")
-_MAX_PANEL_DEPTH = 4
+_MAX_PANELS = 16
 _MAX_UNIT_LENGTH = 40
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Result:
     """One value. With a `flaw` it is not used, but shows that the test was done."""
 
@@ -47,6 +50,11 @@ class Result:
     comparator: str = ""
     start: datetime | None = None
     flaw: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        """The earliest that it can have been taken, in epoch seconds."""
+        return self.moment.first if self.moment else -math.inf
 
     def omitted(self, reason: str) -> Omission:
         return Omission(self.entry, reason, self.path)
@@ -69,12 +77,12 @@ class Panels:
         """Nearest first. A malformed record may list itself, so the climb is bounded."""
         if entry not in self._parents:
             return []
-        found: dict[Entry, None] = {}
-        level = [entry]
-        for _ in range(_MAX_PANEL_DEPTH):
-            level = [p for e in level for p in self._parents.get(e, ()) if p not in found]
-            found |= dict.fromkeys(level)
-        return list(found)
+        found = [entry]
+        for each in found:
+            for parent in self._parents.get(each, ())[:_MAX_PANELS]:
+                if len(found) <= _MAX_PANELS and parent not in found:
+                    found.append(parent)
+        return found[1:]
 
 
 def read_observation(
@@ -185,9 +193,6 @@ def _set_value(result: Result, holder: Resource) -> str | None:
     return None
 
 
-UNKNOWN_UNIT = "its unit is not one that is known for this test"
-
-
 def _urea_as_bun(result: Result) -> str | None:
     factor = urea_to_bun_factor(result.unit)
     if factor is None:
@@ -196,37 +201,3 @@ def _urea_as_bun(result: Result) -> str | None:
     if factor != urea_to_bun_factor("mmol/L"):
         result.value, result.unit = result.value * factor, "mg/dL"
     return None
-
-
-def without_repeats(results: list[Result]) -> tuple[list[Result], list[Omission]]:
-    """Take out flowsheet copies of lab results, and bladder irrigant from urine."""
-    special = [r for r in results if r.concept.is_copy or "irrigant" in r.concept.name]
-    if not special:
-        return results, []
-    originals = {_fact(result) for result in results if not result.concept.is_copy}
-    omitted = {id(r): r.omitted("it repeats a laboratory result") for r in special
-               if r.concept.is_copy and _fact(r) in originals}  # fmt: skip
-    irrigant: defaultdict[float | None, float] = defaultdict(float)
-    for result in special:
-        if result.concept.name == "irrigant":
-            omitted[id(result)] = result.omitted("it is bladder irrigant, not urine")
-            irrigant[_fact(result)[1]] += _millilitres(result)
-    for result in special:
-        if result.concept.name == "urine_with_irrigant":
-            net = _millilitres(result) - irrigant.pop(_fact(result)[1], float("nan"))
-            if net >= 0:
-                result.value, result.unit = net, "mL"
-            else:
-                reason = "it includes bladder irrigant, with no matching volume to subtract"
-                omitted[id(result)] = result.omitted(reason)
-    return [result for result in results if id(result) not in omitted], list(omitted.values())
-
-
-def _fact(result: Result) -> tuple[str, float | None, float]:
-    return result.signal, result.moment.first if result.moment else None, result.value
-
-
-def _millilitres(result: Result) -> float:
-    unit = collected_unit(result.unit)
-    is_volume = unit is not None and not unit.is_rate and result.flaw is None
-    return result.value * unit.factor if unit and is_volume else float("nan")

@@ -21,6 +21,10 @@ class Omission:
     # Where it is, if that is a component and not the whole resource.
     path: str = ""
 
+    @property
+    def location(self) -> str:
+        return self.path or self.entry.path
+
     def as_ignored(self) -> Ignored:
         label = self.entry.type if self.reason == OTHER_PATIENT else self.entry.label
-        return {"path": self.path or self.entry.path, "reason": f"{label}: {self.reason}"}
+        return {"path": self.location, "reason": f"{label}: {self.reason}"}

@@ -27,7 +27,7 @@ from renalcast.forecasts.request import (
     parse_request,
 )
 
-_NATIVE_PATH = re.compile(r"history\.(measurements|treatments)\[(\d+)\].*")
+_NATIVE_PATH = re.compile(r"history\.(measurements|treatments)\[(\d+)\]")
 _PLAIN_ID = re.compile(r"[^\x00]{1,200}")
 _MAX_REASONS = 4
 
@@ -67,18 +67,25 @@ class Reading:
         amended["ignored"] = [*self.ignored, *map(self._traced, answer["ignored"])]
         # The chart's warning knows of a newer entry than the request holds.
         own = {warning["code"] for warning in self.warnings} & {"high-potassium"}
-        others = [warning for warning in answer["warnings"] if warning["code"] not in own]
+        others = [self._reworded(each) for each in answer["warnings"] if each["code"] not in own]
         warnings = [*others, *self.warnings]
         amended["warnings"] = sorted(warnings, key=lambda each: each["code"] != "high-potassium")
         return amended
 
     def _traced(self, ignored: Ignored) -> Ignored:
-        if not (found := _NATIVE_PATH.fullmatch(ignored["path"])):
+        if not (found := _NATIVE_PATH.match(ignored["path"])):
             return ignored
-        if found[1] == "measurements":
-            return self.snapshot.results[int(found[2])].omitted(ignored["reason"]).as_ignored()
-        run = self.snapshot.dialysis.runs[int(found[2])]
-        return Omission(run.entry, ignored["reason"]).as_ignored()
+        return self._source(found, ignored["reason"]).as_ignored()
+
+    def _reworded(self, warning: Caution) -> Caution:
+        message = _NATIVE_PATH.sub(lambda found: self._source(found).location, warning["message"])
+        return {"code": warning["code"], "message": message}
+
+    def _source(self, native_path: re.Match[str], reason: str = "") -> Omission:
+        index = int(native_path[2])
+        if native_path[1] == "measurements":
+            return self.snapshot.results[index].omitted(reason)
+        return Omission(self.snapshot.dialysis.runs[index].entry, reason)
 
 
 def parse_bundle_request(data: bytes | dict[str, Any]) -> BundleRequest:

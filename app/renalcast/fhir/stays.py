@@ -11,7 +11,7 @@ from renalcast.cohorts.tables import Tally
 from renalcast.fhir.chart import Chart
 from renalcast.fhir.dialysis import Run, dialysis_until, longest_runs
 from renalcast.fhir.elements import DAY, HOUR
-from renalcast.fhir.history import WEIGHT, believable_kg
+from renalcast.fhir.history import WEIGHT, WEIGHT_LASTS, believable_kg
 from renalcast.fhir.observations import Result
 from renalcast.fhir.omissions import Omission
 from renalcast.forecasts.intake.measurements import Unusable, is_level, plausible, unit_factor
@@ -62,11 +62,13 @@ class StayWriter:
         self._leave_out(*chart.omissions, *dialysis.omissions)
         self._leave_out(*(Omission(each.procedure.entry, each.reason) for each in dialysis.untimed))
         used: set[int] = set()
+        weighed = (result for result in chart.results if result.signal == WEIGHT)
+        weights = [(result.seconds, kg) for result in weighed if (kg := believable_kg(result))]
         for stay in _stays(chart, timed):
             name = self._unique(stay.name or person_id)
             first = stay.first - _BEFORE_ADMISSION
             untimed = any(u.first <= stay.last and u.last >= first for u in dialysis.untimed)
-            patient = {"patient_id": name, "person_id": person_id, **_details(chart, stay)}
+            patient = {"patient_id": name, "person_id": person_id, **_details(chart, stay, weights)}
             patient["untimed_dialysis"] = untimed if self._knows_dialysis else None
             self.rows.patients.append(patient)
             self._add_results(name, stay, patient["weight_kg"])
@@ -171,19 +173,15 @@ def _admissions(chart: Chart) -> list[_Stay]:
     return stays
 
 
-def _details(chart: Chart, stay: _Stay) -> Row:
+def _details(chart: Chart, stay: _Stay, weights: list[tuple[float, float]]) -> Row:
     age = chart.person.age_years(datetime.fromtimestamp(stay.first, chart.zone))
-    weights = [
-        (abs(result.moment.first - stay.first), kg)
-        for result in chart.results
-        if result.signal == WEIGHT and result.moment and (kg := believable_kg(result))
-        if stay.first - 366 * DAY <= result.moment.first <= stay.last
-    ]
+    since = stay.first - WEIGHT_LASTS
+    nearby = [(abs(time - stay.first), kg) for time, kg in weights if since <= time <= stay.last]
     began = stay.first + _BEFORE_ADMISSION
     has_esrd = any(each.first <= began and stay.first < each.last for each in chart.diagnoses)
     return {
         "age_years": None if age is None else min(age, _OLDEST_SHOWN),
         "sex": chart.person.sex,
-        "weight_kg": round(min(weights)[1], 3) if weights else None,
+        "weight_kg": round(min(nearby)[1], 3) if nearby else None,
         "esrd": has_esrd or None,
     }

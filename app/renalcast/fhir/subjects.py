@@ -31,17 +31,15 @@ class Subjects:
         self._chosen = self._choose(wanted, home_server)
         self._anyone_named = bool(mentioned)
         self.patient_id = self._ids.get(self._chosen) or wanted
-        self.patients = [
-            entry
-            for entry in patients
-            if self._people.get(self._aliases[entry.names[0] if entry.names else entry.path])
-            == self._chosen
-        ]
+        self.patients = [e for e in patients if self._people.get(_own_name(e)) == self._chosen]
 
     def is_ours(self, entry: Entry) -> bool:
         return self._people.get(self._name_in(entry)) == self._chosen or (
             not self._anyone_named and self.is_unclaimed(entry) and len(self._ids) <= 1
         )
+
+    def may_be_ours(self, entry: Entry) -> bool:
+        return self.is_ours(entry) or self.is_unclaimed(entry)
 
     def is_unclaimed(self, entry: Entry) -> bool:
         return self._name_in(entry) == NOBODY
@@ -104,7 +102,7 @@ def _aliases_of(patients: list[Entry]) -> dict[str, str]:
         for alias in filter(None, [*entry.names, *identifiers]):
             owners[alias].add(_own_name(entry))
     aliases = {alias: names.pop() for alias, names in owners.items() if len(names) == 1}
-    return aliases | {e.names[0] if e.names else e.path: _own_name(e) for e in patients}
+    return aliases | {entry.names[0]: _own_name(entry) for entry in patients if entry.names}
 
 
 def _identifier_name(identifier: dict[str, object]) -> str:

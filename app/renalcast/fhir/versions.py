@@ -6,7 +6,7 @@ Statuses are read afterwards, so that a retraction takes the original with it.
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
-from renalcast.fhir.elements import items, part, read_moment, status_of, text
+from renalcast.fhir.elements import codes_in, items, part, read_moment, status_of, text
 from renalcast.fhir.entries import REVISED, Entry
 
 # The order in which statuses follow each other, for versions with no other sign of their age.
@@ -17,16 +17,16 @@ _LIFE_CYCLE = (
 )
 
 
-def superseded(entries: list[Entry], is_ours: Callable[[Entry], bool]) -> set[Entry]:
+def superseded(entries: list[Entry], may_be_ours: Callable[[Entry], bool]) -> set[Entry]:
     """The entries, all of one type, that a later version replaces."""
     replaced: set[Entry] = set()
     for versions in _sharing_an_id(entries):
         # A correction may move a result to another patient, but only a later one can.
-        latest = latest_version(sorted(versions, key=is_ours))
+        latest = latest_version(sorted(versions, key=may_be_ours))
         replaced.update(entry for entry in versions if entry is not latest)
     current = [e for e in entries if "identifier" in e.resource and e not in replaced]
     for namesakes in _sharing_an_identifier(current):
-        for versions in _about_one_event([entry for entry in namesakes if is_ours(entry)]):
+        for versions in _about_one_event(list(filter(may_be_ours, namesakes))):
             latest = latest_version(versions)
             replaced.update(entry for entry in versions if entry is not latest)
     return replaced
@@ -47,31 +47,27 @@ def _sharing_an_identifier(entries: list[Entry]) -> list[list[Entry]]:
     """Labs give all the tests on one tube its accession number, so the test must match too."""
     return _repeated(
         [
-            (
-                (value, text(identifier.get("system")), entry.concept and entry.concept.subject),
-                entry,
-            )
+            ((value, text(identifier.get("system")), test), entry)
             for entry in entries
+            if (test := _test_of(entry))
             for identifier in items(entry.resource["identifier"])
             if (value := text(identifier.get("value")))
         ]
     )
 
 
+def _test_of(entry: Entry) -> str:
+    if entry.concept is not None:
+        return entry.concept.subject or entry.concept.name
+    return " ".join(sorted(codes_in(entry.resource.get("code")))) if entry.is_fact else ""
+
+
 def _about_one_event(namesakes: list[Entry]) -> list[list[Entry]]:
     """A standing order's number recurs at every draw. Only a revision may change the time."""
-    groups = _repeated([(_event_time(entry), entry) for entry in namesakes])
-    statuses = {status_of(entry.resource) for entry in namesakes}
-    is_revised = not statuses.isdisjoint((*REVISED, "preliminary"))
-    return [namesakes] if is_revised and (len(namesakes) == 2 or not groups) else groups
-
-
-def _event_time(entry: Entry) -> float | None:
-    for name in ("effectiveDateTime", "effectiveInstant", "performedDateTime"):
-        if moment := read_moment(entry.resource.get(name)):
-            return moment.first
-    period = entry.resource.get("effectivePeriod") or entry.resource.get("performedPeriod")
-    return _seconds(part(period).get("start"))
+    originals = (entry for entry in namesakes if status_of(entry.resource) not in REVISED)
+    if len({entry.began for entry in originals}) <= 1:
+        return [namesakes] if namesakes else []
+    return _repeated([(entry.began, entry) for entry in namesakes])
 
 
 def _repeated(keyed: list[tuple[Hashable, Entry]]) -> list[list[Entry]]:
@@ -87,7 +83,7 @@ def latest_version(versions: list[Entry]) -> Entry:
     """Compare by each sign of age that every version has, the surest first."""
     signs = zip(*map(_signs_of_age, versions), strict=True)
     shared = [sign for sign in signs if None not in sign]
-    return max(zip(*shared, range(len(versions)), versions, strict=True))[-1]  # type: ignore[no-any-return]
+    return versions[max(range(len(versions)), key=lambda n: [*(sign[n] for sign in shared), n])]
 
 
 def _signs_of_age(entry: Entry) -> tuple[float | None, ...]:

@@ -7,6 +7,8 @@ from renalcast.clinical.kidneys import POTASSIUM
 from renalcast.clinical.units import conversion_factor
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.fhir.codes import UNLISTED_DIALYSIS, UNLISTED_TEST
+from renalcast.fhir.elements import DAY, status_of
+from renalcast.fhir.entries import Entry
 from renalcast.fhir.history import Snapshot
 from renalcast.fhir.omissions import NO_PATIENT
 from renalcast.fhir.person import UNDATED
@@ -14,6 +16,8 @@ from renalcast.forecasts.answer import Caution
 
 Cautions = Iterator[tuple[str, str]]
 
+# A run that began this long before the window may still reach into it.
+_LONG_RUN = 30 * DAY
 _ADD_THE_CODE = "If it is, add its code to the site's code table."
 
 
@@ -81,7 +85,7 @@ def _results(snapshot: Snapshot) -> Cautions:
 
 
 def _left_out(snapshot: Snapshot) -> Cautions:
-    reasons = {omission.reason for omission in snapshot.omissions}
+    reasons = {each.reason for each in snapshot.omissions if _may_matter(each.entry, snapshot)}
     if UNLISTED_DIALYSIS.excluded in reasons:
         message = "A Procedure with an unknown code may be dialysis, and was not counted."
         yield "unknown-dialysis-code", f"{message} {_ADD_THE_CODE}"
@@ -92,3 +96,13 @@ def _left_out(snapshot: Snapshot) -> Cautions:
         yield "undated-esrd", "An ESRD diagnosis has no date, so it was not used. Check it."
     if NO_PATIENT in reasons:
         yield "unattributed-resource", "Some resources name no patient, and were not used."
+
+
+def _may_matter(entry: Entry, snapshot: Snapshot) -> bool:
+    """An unknown code from long ago is listed, but is no cause for a warning."""
+    is_unlisted = entry.concept is UNLISTED_DIALYSIS or entry.concept is UNLISTED_TEST
+    if not is_unlisted or (began := entry.began) is None:
+        return True
+    is_open = status_of(entry.resource) == "in-progress"
+    is_recent = began >= snapshot.window_start - _LONG_RUN
+    return began <= snapshot.as_of.timestamp() and (is_open or is_recent)

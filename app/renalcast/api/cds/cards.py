@@ -15,7 +15,13 @@ BAND = 0.9
 
 _MAX_SUMMARY = 139
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#!]")
-_URGENT = {"high-potassium": "High potassium", "unrecorded-dialysis": "Unrecorded dialysis likely"}
+_URGENT = {
+    "high-potassium": "High potassium",
+    "unrecorded-dialysis": "Unrecorded dialysis likely",
+    "unknown-dialysis-code": "Possible dialysis was not counted",
+}
+# After these, a level in the summary could pass for the work of the kidneys.
+_MISLEADING = {_URGENT["unrecorded-dialysis"], _URGENT["unknown-dialysis-code"]}
 # With one result there is no stage, but this level is no quiet kidney either.
 _HIGH_CREATININE_MG_DL = 4.0
 _SYSTEM = "urn:renalcast:cds"
@@ -122,17 +128,22 @@ def _card(uuid: str, summary: str, detail: str) -> Card:
 def _summary(answer: Answer, signal: str, urgent: list[str]) -> str:
     stage = answer["assessment"].get("aki_stage")
     lead = [*urgent, *([f"AKI stage {stage}"] if stage else [])]
-    if _URGENT["unrecorded-dialysis"] in urgent:
-        return ". ".join([*lead, f"The {signal} level may not reflect the kidneys"])
+    if _MISLEADING.intersection(urgent):
+        return _fitted([*lead, f"The {signal} level may not reflect the kidneys"])
     position = answer["hours"].index(48.0)
     levels = [
         f"{_number(plan['signals'][signal]['median'][position])} ({plan['name']})"
         for plan in answer["plans"]
     ]
     unit = "".join(answer["plans"][0]["signals"][signal]["unit"].split())
-    forecast = f"{signal.capitalize()} in 48 h, {unit}: {', '.join(levels)}"
-    summary = ". ".join([*lead, forecast])
-    return summary if len(summary) <= _MAX_SUMMARY else summary[: _MAX_SUMMARY - 1] + "…"
+    return _fitted([*lead, f"{signal.capitalize()} in 48 h, {unit}: {', '.join(levels)}"])
+
+
+def _fitted(sentences: list[str]) -> str:
+    """Whole sentences are dropped from the end, since half a number would mislead."""
+    while len(". ".join(sentences)) > _MAX_SUMMARY and len(sentences) > 1:
+        sentences = sentences[:-1]
+    return ". ".join(sentences)[:_MAX_SUMMARY]
 
 
 def _table(answer: Answer, signal: str) -> Iterator[str]:
