@@ -41,3 +41,22 @@ def test_simulate_names_a_bad_option(tmp_path):
     result = run("simulate", "--out", tmp_path, "--stays", 0)
     assert result.exit_code == 2
     assert "--stays" in result.stderr
+
+
+def test_a_fhir_export_becomes_a_cohort(tmp_path):
+    creatinine = {
+        "resourceType": "Observation",
+        "id": "o1",
+        "status": "final",
+        "subject": {"reference": "Patient/p1"},
+        "code": {"coding": [{"system": "http://loinc.org", "code": "2160-0"}]},
+        "effectiveDateTime": "2026-03-01T06:00:00Z",
+        "valueQuantity": {"value": 2.4, "unit": "mg/dL"},
+    }
+    source = tmp_path / "export.ndjson"
+    source.write_text(
+        "\n".join(map(json.dumps, [{"resourceType": "Patient", "id": "p1"}, creatinine]))
+    )
+    assert run("import", "fhir", source, "--out", tmp_path / "cohort").exit_code == 0
+    [stay] = read_cohort(tmp_path / "cohort", KIDNEY)
+    assert stay.history.series["creatinine"].values.tolist() == [2.4]

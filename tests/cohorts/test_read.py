@@ -137,6 +137,7 @@ def test_another_vocabulary_with_instant_doses(tmp_path):
     [
         ("measurements", "a,9,creatinine,high,mg/dL", "line 6: value 'high' is not a number"),
         ("measurements", "a,9,creatinine,inf,mg/dL", "line 6: value 'inf' is not a number"),
+        ("measurements", "a,1772344800,bun,9,mg/dL", "line 6: time_h '1772344800' is over a"),
         ("measurements", "a,,creatinine,1,mg/dL", "line 6: time_h is empty"),
         ("measurements", "a,9,creatinine,1,g", "line 6: unit 'g' must be one of mg/dL"),
         ("measurements", "a,9,creatinine,1,", "line 6: unit must be one of mg/dL"),
@@ -156,6 +157,12 @@ def test_a_bad_row_is_named_by_file_and_line(tmp_path, table, row, message):
     clean = {"patients": PATIENTS, "measurements": MEASUREMENTS, "treatments": TREATMENTS}
     with pytest.raises(InvalidCohort, match=re.escape(f"{table}.csv, {message}")):
         read(tmp_path, **{table: clean[table] + row + "\n"})
+
+
+def test_a_signal_in_the_wrong_unit_is_refused_whole(tmp_path):
+    rows = "".join(f"a,{level},creatinine,{level},mg/dL\n" for level in range(45, 200, 15))
+    with pytest.raises(InvalidCohort, match="most creatinine values are outside"):
+        read(tmp_path, measurements=HEADER + rows)
 
 
 def test_a_missing_treatments_table_is_not_no_dialysis(tmp_path):

@@ -32,6 +32,7 @@ def hours(*arguments, **options):
         "13-Mar-26 14:30",
         "March 13, 2026, 2:30 pm",
         "13MAR2026:14:30:00",
+        "46094.60416667",
     ],
 )
 def test_spellings_of_one_time(tmp_path, drawn):
@@ -74,7 +75,7 @@ def test_without_an_admission_time_hours_count_from_the_first_row(tmp_path):
     [
         (["2026-02-30 10:00"], "line 2: .* is not a time"),
         (["2026-03-02"], "line 2: .* has no time of day"),
-        (["46083.25"], "line 2: .* is not a time"),
+        (["12.5"], "line 2: .* is not a time"),
         (["13/03/2026 10:00", "03/14/2026 10:00"], "line 3: .* is not a time"),
         (["2026-03-02T10:00Z"], r"patients\.csv, line 2: .* has no offset"),
     ],

@@ -19,6 +19,7 @@ app = typer.Typer(help="Make a cohort from a publisher's or an EHR's export.", n
 
 Source = Annotated[Path, typer.Argument(exists=True, help="The folder, as downloaded or exported.")]
 Vitals = Annotated[bool, typer.Option(help="Keep heart rate and blood pressure too.")]
+Recipe = Annotated[str, typer.Option(help="Whose signals and treatments to keep.")]
 
 _TITLES = {"kept": "Kept", "left_out": "Dropped", "changed": "Changed"}
 
@@ -84,13 +85,39 @@ def challenge_2012(
 
 
 @app.command()
+def fhir(
+    source: Source,
+    out: Out,
+    codes: Annotated[
+        Path | None, typer.Option(help="A table of your own codes, added to the built-in ones.")
+    ] = None,
+    recipe: Recipe = "kidney",
+    table_format: Format = TableFormat.CSV_GZ,
+    overwrite: Overwrite = False,
+) -> None:
+    """A FHIR bulk export: a folder of NDJSON files, or one file."""
+    from renalcast.checkpoints.recipe import load_recipe
+    from renalcast.fhir.bulk import import_bulk
+    from renalcast.fhir.codes import load_codes
+
+    vocabulary, table = load_recipe(recipe).vocabulary, load_codes(codes)
+    _run(
+        lambda say: import_bulk(source, vocabulary, table, say),
+        source,
+        out,
+        table_format,
+        overwrite,
+    )
+
+
+@app.command()
 def local(
     source: Source,
     out: Out,
     mapping: Annotated[
         Path | None, typer.Option(help="A mapping file, if not the folder's mapping.toml.")
     ] = None,
-    recipe: Annotated[str, typer.Option(help="Whose signals and treatments to keep.")] = "kidney",
+    recipe: Recipe = "kidney",
     table_format: Format = TableFormat.CSV_GZ,
     overwrite: Overwrite = False,
 ) -> None:

@@ -3,11 +3,12 @@
 import codecs
 import re
 import tomllib
+import unicodedata
 import zoneinfo
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator
 
 from renalcast.clinical.vocabulary import Declared
 from renalcast.errors import InvalidCohort
@@ -19,7 +20,7 @@ class TableMapping(Declared):
     file: str | None = None
     sheet: str | None = None
     # Our name for each column, and the export's.
-    columns: dict[str, str] = {}
+    columns: dict[str, str] = Field(default_factory=dict)
 
 
 class LocalTest(Declared):
@@ -36,12 +37,12 @@ class ExportMapping(Declared):
     date_order: Literal["day-first", "month-first"] | None = None
     time_zone: str | None = None
     # Further texts that stand for "no value".
-    missing: list[str] = []
+    missing: list[str] = Field(default_factory=list)
     patients: TableMapping = TableMapping()
     measurements: TableMapping = TableMapping()
     treatments: TableMapping = TableMapping()
-    tests: dict[str, LocalTest] = {}
-    kinds: dict[str, str] = {}
+    tests: dict[str, LocalTest] = Field(default_factory=dict)
+    kinds: dict[str, str] = Field(default_factory=dict)
 
     @field_validator("tests", mode="before")
     @classmethod
@@ -68,8 +69,10 @@ class ExportMapping(Declared):
 
 def read_mapping(folder: Path, path: Path | None = None) -> ExportMapping:
     """The mapping at `path`, or else the folder's own if it has one."""
-    if path is None and not (path := folder / MAPPING_FILE).exists():
-        return ExportMapping()
+    if path is None:
+        path = folder / MAPPING_FILE
+        if not path.exists():
+            return ExportMapping()
     try:
         return ExportMapping.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
     except ValidationError as error:
@@ -82,4 +85,5 @@ def read_mapping(folder: Path, path: Path | None = None) -> ExportMapping:
 
 def folded(name: str) -> str:
     """One spelling for a name, whatever its case, spaces, hyphens or brackets."""
-    return re.sub(r"[\s_\-()\[\]/\ufeff]+", "_", name.casefold()).strip("_")
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_\-()\[\]/\ufeff]+", "_", plain).strip("_").removesuffix(".")

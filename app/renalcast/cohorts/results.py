@@ -1,11 +1,12 @@
 """The measurements table: which rows the model knows, in the model's units."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from renalcast.clinical import units
-from renalcast.clinical.vocabulary import Vocabulary
+from renalcast.clinical.vocabulary import Signal, Vocabulary
 from renalcast.cohorts.mapping import MAPPING_FILE, LocalTest, folded
 from renalcast.cohorts.sheet import Sheet
 from renalcast.cohorts.tables import Tally
@@ -14,6 +15,7 @@ from renalcast.errors import InvalidCohort
 
 _CENSORED = r"^[<>≤≥]=?\s*\d"
 _MOST_NAMED_TESTS = 20
+_FEW_SLIPS = 5
 
 
 class _Reading(NamedTuple):
@@ -64,12 +66,22 @@ def load_results(
     results = tally.drop(results, pl.col("value").is_null(), no_weight)
     for name, signal in vocabulary.signals.items():
         if not signal.collected:
-            low, high = signal.plausible
-            outside = (pl.col("signal") == name) & ~pl.col("value").is_between(low, high)
-            results = tally.drop(
-                results, outside, f"{name}: outside {low:g} to {high:g} {signal.unit}"
-            )
+            results = _plausible(results, name, signal, sheet.path, tally)
     return results
+
+
+def _plausible(
+    results: pl.DataFrame, name: str, signal: Signal, path: Path, tally: Tally
+) -> pl.DataFrame:
+    low, high = signal.plausible
+    problem = f"outside {low:g} to {high:g} {signal.unit}"
+    outside = (pl.col("signal") == name) & ~pl.col("value").is_between(low, high)
+    kept = tally.drop(results, outside, f"{name}: {problem}")
+    dropped = len(results) - len(kept)
+    # Under a wrong unit, the values that happen to be in range are wrong too.
+    if dropped > max(_FEW_SLIPS, (kept["signal"] == name).sum()):
+        raise InvalidCohort(f"{path}: most {name} values are {problem}; check their unit")
+    return kept
 
 
 def _known_tests(sheet: Sheet, vocabulary: Vocabulary) -> dict[str, LocalTest]:

@@ -5,6 +5,8 @@ import polars as pl
 from renalcast.cohorts.sheet import Sheet
 from renalcast.cohorts.timestamps import Calendar, holds_timestamps, hours_between
 
+_FURTHEST_H = 876_600
+
 
 class Timeline:
     """Time columns may hold hours or timestamps. Timestamps count from `admitted_at`."""
@@ -48,7 +50,9 @@ class Timeline:
             sheet.require(column)
             sheet.refuse(sheet.is_missing(column), column, "is empty")
         if not _is_stamped(sheet, column):
-            return sheet.numbers(column)
+            hours = sheet.numbers(column)
+            sheet.refuse(hours.abs() > _FURTHEST_H, column, "is over a century; it must be hours")
+            return hours
         instants = self._calendar.instants(sheet, column)
         origins = self._origins.gather(self.patient_rows(sheet))
         return pl.select(hours_between(pl.lit(origins), pl.lit(instants))).to_series()

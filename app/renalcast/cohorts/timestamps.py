@@ -27,6 +27,9 @@ _PROOF_OF = {
     "month-first": r"^\d\d?[-/](1[3-9]|[23]\d)[-/]\d\d",
 }
 _HAS_OFFSET = r"(?i):\d\d(\.\d+)?\s*([ap]m)?\s*(z|utc|[+-]\d\d(:?\d\d)?)$"
+# A spreadsheet's own count of days, as a cell that lost its date format shows it.
+_DAY_SERIAL = r"^[2-9]\d{4}([.,]\d+)?$"
+_DAYS_TO_1970 = 25569
 _LOOKS_LIKE_A_DATE = r"\d:\d\d|\d[-/.]\w+[-/.]\d"
 
 Column = tuple[Sheet, str]
@@ -64,11 +67,12 @@ class Calendar:
             f"is not a time such as 2026-03-01 06:00{skipped}",
         )
         if needs_clock:
-            sheet.refuse(present & ~sheet.matches(column, ":"), column, "has no time of day")
+            timed = sheet.matches(column, f":|{_DAY_SERIAL}")
+            sheet.refuse(present & ~timed, column, "has no time of day")
         return instants
 
     def _parse(self, text: pl.Series) -> pl.Series:
-        text = text.str.to_lowercase()
+        text = _without_serials(text.str.to_lowercase())
         instants = pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(text))
         for date in (
             _YEAR_FIRST,
@@ -114,6 +118,15 @@ class Calendar:
             .then(zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None))
             .otherwise(wall - offset)
         )
+
+
+def _without_serials(text: pl.Series) -> pl.Series:
+    is_serial = text.str.contains(_DAY_SERIAL).fill_null(False)
+    if not is_serial.any():
+        return text
+    days = text.str.replace(",", ".").cast(pl.Float64, strict=False) - _DAYS_TO_1970
+    seconds = (days * 86400).round().set(~is_serial, None).cast(pl.Int64)
+    return (seconds * 1000).cast(pl.Datetime("ms")).dt.to_string("%F %T").fill_null(text)
 
 
 def _shown_order(columns: Sequence[Column]) -> str:

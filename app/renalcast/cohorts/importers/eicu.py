@@ -25,7 +25,10 @@ _OTHER_DIALYSIS_VOLUME = (
     r"(?i)\|Dialysis \(ml\)\||hemodialysis|crrt|cvv|ultrafiltra|peritoneal dial"
 )
 _LISTED_CRRT = r"\|C [AV] V H"
-_LISTED_DIALYSIS = rf"{_LISTED_CRRT}|\|dialysis\|(hemodialysis|peritoneal dialysis|SLED|ultrafiltration)|\|dialysis$"
+_LISTED_DIALYSIS = (
+    rf"{_LISTED_CRRT}|\|dialysis$"
+    r"|\|dialysis\|(hemodialysis|peritoneal dialysis|SLED|ultrafiltration)"
+)
 _ON_DIALYSIS = r"renal failure - (hemodialysis|peritoneal dialysis)"
 _SMALLEST_SESSION_ML = 200
 _FEWEST_CRRT_ENTRIES = 3

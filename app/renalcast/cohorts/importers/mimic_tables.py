@@ -52,10 +52,10 @@ class Mimic:
         """Columns: patient_id and time_h (null outside any admission), itemid, value, withdrawn."""
         header = self.source.header(table) if table in self.source else []
         flags = [name for name in _ERROR_FLAGS if name in header]
-        columns = {**_IDS, "itemid": pl.Int32, "charttime": pl.String, value: pl.Float64}
+        texts = dict.fromkeys(("charttime", *flags), pl.String)
         rows = self.source.read(
             table,
-            columns | dict.fromkeys(flags, pl.String),
+            {**_IDS, "itemid": pl.Int32, value: pl.Float64, **texts},
             lambda rows: rows.filter(pl.col("itemid").is_in(list(items))).select(
                 *_IDS,
                 "itemid",

@@ -26,7 +26,7 @@ def assay(true: Floats, noise: Floats, settings: Settings) -> Floats:
     per_unit = np.array([[10**ward.creatinine_decimals], [1], [10], [1], [1]])
     result = true * np.exp(log_sd * noise)
     result[CREATININE] *= 1 + settings.assay_shift
-    return np.maximum((result * per_unit).round() / per_unit, _LOWEST_REPORTED)
+    return np.asarray(np.maximum((result * per_unit).round() / per_unit, _LOWEST_REPORTED))
 
 
 def assay_noise(shape: tuple[int, ...], rng: Generator) -> Floats:

@@ -168,4 +168,4 @@ def _ornstein_uhlenbeck(time_scale_h: float, count: int, rng: Generator) -> Floa
 
 def _delayed(paths: Floats, hours: float) -> Floats:
     steps = np.arange(len(paths)) - round(hours / STEP_H)
-    return paths[steps.clip(0, len(paths) - 1)]
+    return paths.take(steps, axis=0, mode="clip")
