@@ -5,7 +5,7 @@ SPEED_BENCHMARKS := $(basename $(notdir $(wildcard benchmarks/serving.py benchma
 # Test workers and torch's own threads would fight over the cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
 
-.PHONY: help install serve check test test-slow bench
+.PHONY: pictures help install serve check test test-slow bench
 
 help:  ## List these jobs
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' Makefile
@@ -29,6 +29,9 @@ test-slow: install  ## The long tests: faults under load, the soak, a million re
 
 bench: .venv/installed-bench  ## Time each interface beside its peer
 	@set -e; for name in $(SPEED_BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; echo; done
+
+pictures: install  ## Draw the README's pictures again
+	$(BIN)/python -m benchmarks.pictures
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

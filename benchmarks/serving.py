@@ -21,15 +21,17 @@ import numpy as np
 import uvloop
 
 from benchmarks.workloads import DEFAULT_COHORT, Size, long_stays, request_of
+from renalcast.forecasts.request import MAX_PLANS
 from tests.postgres import Postgres
 from tests.servers import RENALCAST, ServerProcess, new_key
 
 TYPICAL = Size()
+MANY_PLANS = min(10 * TYPICAL.plans, MAX_PLANS)
 SIZES = {
     "Small: 3 results, 1 plan, 25 points": Size(3, 0, 1, 24),
     "Typical: 30 results, 4 sessions, 2 plans, 73 points": TYPICAL,
     "Ten times the history": replace(TYPICAL, results=300, sessions=40),
-    "Ten times the plans": replace(TYPICAL, plans=20),
+    f"{MANY_PLANS} plans": replace(TYPICAL, plans=MANY_PLANS),
     "Ten times the points": replace(TYPICAL, step_hours=0.1),
 }
 FIVE_SIGNALS = replace(TYPICAL, plans=6, horizon_hours=168, all_signals=True)

@@ -23,6 +23,12 @@ def test_a_bad_body_is_refused(client, case):
     assert client.post("/v1/forecasts", content=content).json()["status"] == status
 
 
+def test_a_small_request_cannot_ask_for_a_huge_answer(client):
+    plans = [{"name": str(n), "treatments": []} for n in range(16)]
+    request = body(plans=plans, step_hours=0.04, levels=[n / 21 for n in range(1, 21)])
+    assert "numbers" in client.post("/v1/forecasts", json=request).json()["detail"]
+
+
 def test_the_limit_holds_without_a_content_length(live_server):
     chunks = (b" " * 2**20 for _ in range(9))
     assert httpx.post(f"{live_server}/v1/forecasts", content=chunks).status_code == 413

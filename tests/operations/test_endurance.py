@@ -76,7 +76,7 @@ def over_each_limit():
 def largest_request():
     step = 8000 / limits.MAX_MEASUREMENTS
     history = [result(-n * step, 2 + n % 10 / 10) for n in range(limits.MAX_MEASUREMENTS)]
-    plans = [{**SESSION, "name": str(n)} for n in range(limits.MAX_PLANS)]
+    plans = [{**SESSION, "name": str(n)} for n in range(16)]
     options = {"horizon_hours": 168, "step_hours": 0.1, "signals": list(KIDNEY.signals)}
     return json.dumps(body(history, plans=plans, **options)).encode()
 

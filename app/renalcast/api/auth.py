@@ -4,7 +4,8 @@ import asyncio
 import time
 
 from fastapi import Request
-from fastapi.security import HTTPBearer
+from fastapi.openapi.models import HTTPBearer
+from fastapi.security.base import SecurityBase
 from fastapi.security.utils import get_authorization_scheme_param
 
 from renalcast.api.context import service_of, visit_of
@@ -45,11 +46,12 @@ class KeyRing:
                 del self._lookups[key_digest]
 
 
-class _KeyWith(HTTPBearer):
+class _KeyWith(SecurityBase):
     """A dependency that also tells the explorer to offer a field for the key."""
 
     def __init__(self, scope: Scope) -> None:
-        super().__init__(scheme_name="key", description="A key from `renalcast keys create`.")
+        self.scheme_name = "key"
+        self.model = HTTPBearer(description="A key from `renalcast keys create`.")
         self._scope = scope
 
     async def __call__(self, request: Request) -> None:

@@ -10,11 +10,14 @@ import torch
 from renalcast.api.batching import Batcher
 from renalcast.api.metrics import Metrics
 from renalcast.checkpoints.checkpoint import Checkpoint
+from renalcast.errors import InvalidRequest
 from renalcast.forecasts.answer import Answer
-from renalcast.forecasts.request import ForecastRequest
+from renalcast.forecasts.request import MAX_POINTS, ForecastRequest
 from renalcast.forecasts.service import forecast_many
 
 GROUP_SIZE = 32
+# About 14 MB of JSON, which must be committed well within the database's time limit.
+MAX_ANSWER_NUMBERS = 2_000_000
 _GROUP_NUMBERS = 500_000
 
 
@@ -32,6 +35,9 @@ class Forecaster:
         self._metrics = metrics
 
     async def forecast(self, checkpoint: Checkpoint, request: ForecastRequest) -> Answer:
+        if _answer_size(request) > MAX_ANSWER_NUMBERS:
+            problem = f"the answer would hold over {MAX_ANSWER_NUMBERS:,} numbers"
+            raise InvalidRequest("plans", f"{problem}; ask for fewer plans, hours or levels")
         return await self._groups.submit(_Job(checkpoint, request))
 
     def close(self) -> None:
@@ -64,10 +70,14 @@ def _isolating(checkpoint: Checkpoint, requests: list[ForecastRequest]) -> list[
 
 
 def _share_of_group(job: _Job) -> float:
-    request = job.request
+    return max(1 / GROUP_SIZE, _answer_size(job.request) / _GROUP_NUMBERS)
+
+
+def _answer_size(request: ForecastRequest) -> float:
+    """About how many numbers the answer holds, contrasts included."""
     points = len(request.at_hours or ()) or request.horizon_hours / request.step_hours
     plans = len(request.plans) if request.plans else 3
     signals = len(request.signals) if request.signals else 1
-    # About how many numbers the answer holds, contrasts included.
-    numbers = points * plans * signals * 4 * (1 + len(request.levels))
-    return max(1 / GROUP_SIZE, numbers / _GROUP_NUMBERS)
+    curves = signals * 4 * (1 + len(request.levels)) + 2 * len(request.thresholds)
+    # Too many points are refused later, by a message that names the step.
+    return min(points, MAX_POINTS) * plans * curves

@@ -106,4 +106,6 @@ def _announce(listener: socket.socket) -> None:
     listener.listen()
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    if sys.stdout.isatty():
+        print(f"Open {url}/ for the page, or {url}/docs for the API. Ctrl+C stops.")
     log.info("serving", page=f"{url}/", explorer=f"{url}/docs")
