@@ -68,7 +68,7 @@ class Score:
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
-    """The oldest answers not yet examined, each with whether an earlier forecast could be scored."""
+    """The oldest answers not yet examined, each with whether its patient has an earlier one."""
 
     answers: list[tuple[Answered, bool]]
     # No later search need look at this record or those before it.

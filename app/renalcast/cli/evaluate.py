@@ -9,8 +9,6 @@ import typer
 from renalcast.errors import InvalidCheckpoint
 
 if TYPE_CHECKING:
-    from rich.progress import TaskID
-
     from renalcast.checkpoints.checkpoint import Checkpoint
 
 
@@ -30,6 +28,15 @@ def evaluate(
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained report.")
+    ] = None,
+    examples: Annotated[
+        bool, typer.Option(help="Show a few patients' results in the report, without their ids.")
+    ] = True,
+    update_card: Annotated[
+        bool, typer.Option("--update-card", help="Write the figures into the model card.")
+    ] = False,
     people: Annotated[
         People,
         typer.Option(
@@ -47,27 +54,31 @@ def evaluate(
     import orjson
     import torch
     from rich.console import Console
-    from rich.progress import Progress
 
     from renalcast.cli.evaluation_tables import print_evaluation
+    from renalcast.cli.progress import stage_bars
+    from renalcast.evaluation import card
     from renalcast.evaluation import evaluate as evaluating
+    from renalcast.web.report import check_report_path, write_report
 
+    if report:
+        check_report_path(report)
     torch.set_num_threads(1)
     checkpoints = _checkpoints(models)
-    with Progress(console=Console(stderr=True)) as bars:
-        stages: dict[str, TaskID] = {}
-
-        def show(stage: str, done: int, total: int) -> None:
-            if stage not in stages:
-                stages[stage] = bars.add_task(stage)
-            bars.update(stages[stage], completed=done, total=total)
-
+    with stage_bars(Console(stderr=True)) as show:
         options = evaluating.Options(seed, horizon, max_forecasts, people.value, show)
         run = evaluating.evaluate(checkpoints, cohort, options)
     if as_json:
         typer.echo(orjson.dumps(run.evaluation, option=orjson.OPT_INDENT_2))
     else:
         print_evaluation(run.evaluation)
+    if report:
+        write_report(report, run, with_examples=examples)
+        typer.echo(f"Wrote {report}", err=True)
+    for checkpoint, scores in zip(checkpoints, run.evaluation.models, strict=True):
+        if update_card and checkpoint.path:
+            card.update_card(checkpoint.path, run.evaluation, scores)
+            typer.echo(f"Updated the model card in {checkpoint.path}", err=True)
 
 
 def _checkpoints(folders: list[Path] | None) -> list["Checkpoint"]:

@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as TerminalTable
 
-from renalcast.evaluation import tables
+from renalcast.evaluation import findings, tables
 from renalcast.evaluation.results import Evaluation
 
 # Below this many columns, intervals would wrap.
@@ -24,9 +24,12 @@ def print_evaluation(evaluation: Evaluation) -> None:
         console.print(f"\n{model.name} {model.version}: {tables.extent(model)}", style="bold")
         for why, count in model.refused.items():
             console.print(f"Refused {count:,} forecasts: {why}")
-        shown = [tables.headline(model), tables.other_signals(model)]
+        shown = [tables.headline(model), tables.weighted(model), tables.other_signals(model)]
         for table in shown + tables.counterfactual_tables(model):
             _print(console, table)
+        console.print()
+        for line in findings.of_assumptions(model) + findings.concerns(model):
+            console.print(line)
     if evaluation.comparison:
         _print(console, tables.comparison(evaluation))
     console.print("\n--json and --report give subgroups, and 95% intervals for every figure.")

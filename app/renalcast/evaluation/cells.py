@@ -29,6 +29,7 @@ GROUPINGS = {
     .fill_null(UNKNOWN),
     "stage": pl.col("stage").fill_null(UNKNOWN),
     "treatment": pl.col("treatment"),
+    "support": pl.col("support"),
 }
 
 

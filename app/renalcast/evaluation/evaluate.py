@@ -1,7 +1,7 @@
 """From checkpoints and a cohort to every figure that `renalcast evaluate` reports."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,9 +13,10 @@ from renalcast.cohorts.files import tables_named
 from renalcast.cohorts.read import read_cohort
 from renalcast.errors import InvalidCheckpoint, InvalidCohort
 from renalcast.evaluation import counterfactuals
+from renalcast.evaluation.assumptions import check_assumptions, cohort_policy, with_policy
 from renalcast.evaluation.baselines import with_last_value_bands
 from renalcast.evaluation.bootstrap import Bootstrap
-from renalcast.evaluation.cells import EVERYONE, GROUPINGS, Cell, cells
+from renalcast.evaluation.cells import EVERYONE, GROUPINGS, UNKNOWN, Cell, cells
 from renalcast.evaluation.forecasting import forecast_targets
 from renalcast.evaluation.measures import accuracy, crps, error
 from renalcast.evaluation.quantiles import QUANTILES
@@ -31,7 +32,7 @@ class Options:
     max_forecasts: int = 4000
     people: People = "unseen"
     # Called with a stage's name, its steps done and its steps in all.
-    on_progress: Callable[[str, int, int], None] = field(default=lambda *_: None)
+    on_progress: Callable[[str, int, int], None] = lambda *_: None
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,10 @@ def _score(
         )
 
     bootstrap = Bootstrap(scored["person"], options.seed)
-    known = [name for name, label in GROUPINGS.items() if _tells_apart(main, label)]
-    groupings = {name: GROUPINGS[name] for name in known}
+    policy = cohort_policy(checkpoint.recipe, cohort, list(selection.trusted_until_h), options.seed)
+    followed = with_policy(main, cohort, policy)
+    unchanged = followed.filter(~pl.col("treatment_changed"))
+    everyone_and_ill = {**EVERYONE, "ill": GROUPINGS["ill"]}
     outcomes, effects = _score_counterfactuals(subject, truths, options)
     scores = ModelScores(
         name=checkpoint.name,
@@ -119,17 +122,23 @@ def _score(
         people=scored["person"].n_unique(),
         forecasts=scored.n_unique(FORECAST),
         refused=dict(forecasts.refused),
-        accuracy=cells(main, groupings, accuracy(), bootstrap)
+        accuracy=cells(main, _groupings(main), accuracy(), bootstrap)
         + cells(scored.filter(~is_main), EVERYONE, accuracy(), bootstrap),
+        weighted=cells(unchanged, everyone_and_ill, accuracy(), bootstrap, pl.col("weight")),
+        assumptions=check_assumptions(followed, bootstrap),
         counterfactuals=outcomes,
         effects=effects,
     )
     return scores, scored
 
 
-def _tells_apart(scored: pl.DataFrame, label: pl.Expr) -> bool:
+def _groupings(scored: pl.DataFrame) -> dict[str, pl.Expr]:
     """A cohort with no ages, say, has nothing to show by age."""
-    return bool(scored.select((label != "unknown").any()).item())
+    return {
+        name: label
+        for name, label in GROUPINGS.items()
+        if scored.select((label != UNKNOWN).any()).item()
+    }
 
 
 def _truths(folder: Path, selection: Selection, options: Options) -> pl.DataFrame | None:
@@ -169,5 +178,4 @@ def _compare(first: pl.DataFrame, second: pl.DataFrame, signal: str, seed: int) 
     renamed = second.select(*TARGET, pl.col(QUANTILES).name.prefix("second_"))
     both = first.filter(signal=signal).join(renamed, on=TARGET, maintain_order="left")
     measures = {"mae_ratio": (error("second_"), error()), "crps_ratio": (crps("second_"), crps())}
-    groupings = {name: label for name, label in GROUPINGS.items() if _tells_apart(both, label)}
-    return cells(both, groupings, measures, Bootstrap(both["person"], seed))
+    return cells(both, _groupings(both), measures, Bootstrap(both["person"], seed))

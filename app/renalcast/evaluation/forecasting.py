@@ -27,7 +27,7 @@ BATCH = 128
 
 @dataclass(frozen=True, slots=True)
 class Forecasts:
-    """`scored` is the targets with `mean` and the `QUANTILES`, less those of refused requests."""
+    """`scored` is the targets with `mean`, the `QUANTILES` and `support`, less any refused."""
 
     scored: pl.DataFrame
     refused: Counter[str]
@@ -56,6 +56,7 @@ def forecast_targets(
         .agg("row", "plan", "signal", "horizon_h")
     )
     found = np.full((len(targets), 1 + len(QUANTILES)), np.nan)
+    support: list[str | None] = [None] * len(targets)
     refused = Counter[str]()
     for first in range(0, len(moments), BATCH):
         questions = []
@@ -70,8 +71,11 @@ def forecast_targets(
                 refused[getattr(answer, "problem", str(answer))] += 1
             else:
                 found[question.rows] = _picked(answer, question.places)
+                for row, (plan, _, _) in zip(question.rows, question.places, strict=True):
+                    support[row] = answer["plans"][plan]["support"]["level"]
         on_progress(min(first + BATCH, len(moments)), len(moments))
     scored = targets.hstack(pl.DataFrame(found, ["mean", *QUANTILES], orient="row"))
+    scored = scored.with_columns(support=pl.Series(support, dtype=pl.String))
     return Forecasts(scored.filter(pl.col("mean").is_not_nan()), refused)
 
 

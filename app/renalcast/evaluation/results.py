@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from renalcast.evaluation.assumptions import Assumptions
 from renalcast.evaluation.cells import Cell
 
 
@@ -29,6 +30,9 @@ class ModelScores:
     refused: dict[str, int]
     # Under the treatment that was given.
     accuracy: list[Cell]
+    # While treatment did not change, weighted by the inverse of the chance of that.
+    weighted: list[Cell]
+    assumptions: Assumptions
     # For a simulated cohort: outcomes under plans that were not followed, and their differences.
     counterfactuals: list[Cell]
     effects: list[Cell]

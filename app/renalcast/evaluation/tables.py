@@ -1,8 +1,10 @@
 """An evaluation as tables of text, which the terminal, the report and the model card all show."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from renalcast.evaluation.assumptions import DECISION_H
 from renalcast.evaluation.bootstrap import Figure
 from renalcast.evaluation.cells import ALL, Cell
 from renalcast.evaluation.results import Evaluation, ModelScores
@@ -22,6 +24,13 @@ BASELINE_COLUMNS = {
     "mae_over_last_value": "Model ÷ last value",
     "bias": "Model bias",
 }
+WEIGHTED_COLUMNS = {
+    "mae": "MAE",
+    "last_value_mae": "Last value MAE",
+    "crps": "CRPS",
+    "bias": "Bias",
+    "coverage_90": "In 90% band",
+}
 OUTCOME_COLUMNS = {
     "mae": "MAE",
     "last_value_mae": "Last value MAE",
@@ -31,7 +40,7 @@ OUTCOME_COLUMNS = {
 EFFECT_COLUMNS = {"effect": "True effect", "effect_mae": "MAE", "error_over_effect": "Ratio"}
 COMPARISON_COLUMNS = {"mae_ratio": "MAE ratio", "crps_ratio": "CRPS ratio"}
 HEADLINE_GROUPS = (ALL, "ill", "treated")
-SUBGROUPS = ("sex", "age", "stage", "treatment")
+SUBGROUPS = ("sex", "age", "stage", "treatment", "support")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +68,7 @@ class Table:
     rows: list[Row]
 
     def markdown(self) -> str:
-        rows = ([row.label, row.horizon, *map(str, row.entries)] for row in self.rows)
+        rows = ([as_text(row.label), row.horizon, *map(str, row.entries)] for row in self.rows)
         return markdown(self.headings, rows, text_columns=2)
 
 
@@ -67,6 +76,11 @@ def markdown(headings: list[str], rows: Iterable[list[str]], text_columns: int) 
     """The first `text_columns` are set to the left, and the figures to the right."""
     rule = ["---" if column < text_columns else "---:" for column in range(len(headings))]
     return "\n".join(f"| {' | '.join(line)} |" for line in (headings, rule, *rows))
+
+
+def as_text(text: str) -> str:
+    """Text that Markdown shows as it is."""
+    return re.sub(r"([\\`*_\[\]<>|#])", r"\\\1", " ".join(text.split()))
 
 
 def entry(figure: Figure, *, percent: bool = False) -> Entry:
@@ -110,6 +124,36 @@ def headline(model: ModelScores) -> Table:
     cells += overall(main_cells(model, ["next result"]))
     title = f"{model.main_signal} ({model.units[model.main_signal]}) under the treatment given"
     return table(title, cells, ACCURACY_COLUMNS)
+
+
+def subgroups(model: ModelScores, *, by_horizon: bool = False) -> Table:
+    cells = [cell for cell in main_cells(model, SUBGROUPS) if (cell.horizon != ALL) == by_horizon]
+    title = "By subgroup and horizon" if by_horizon else "By subgroup"
+    return table(title, cells, ACCURACY_COLUMNS)
+
+
+def baselines(model: ModelScores) -> Table:
+    cells = main_cells(model, [ALL]) + overall(main_cells(model, HEADLINE_GROUPS[1:]))
+    title = "Against the last value, and the trend of the last two carried on"
+    return table(title, cells, BASELINE_COLUMNS)
+
+
+def weighted(model: ModelScores) -> Table:
+    title = "Until treatment changed, weighted by the doctors' policy"
+    return table(title, model.weighted, WEIGHTED_COLUMNS)
+
+
+def decisions(model: ModelScores) -> Table:
+    rows = [
+        Row(
+            each.decision,
+            each.chance,
+            [Entry(f"{n:,}") for n in (each.forecasts, each.people, each.acted)],
+        )
+        for each in model.assumptions.overlap.decisions
+    ]
+    headings = ["Decision", "Chance by the policy", "Forecasts", "People", "Doctors acted"]
+    return Table(f"The chance of a change of treatment within {DECISION_H:g} h", headings, rows)
 
 
 def other_signals(model: ModelScores) -> Table:

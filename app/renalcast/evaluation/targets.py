@@ -44,8 +44,6 @@ SCHEMA: dict[str, Any] = {
     "trend": pl.Float64,
     # No other result of this signal came between, on which doctors could have acted.
     "is_next": pl.Boolean,
-    # A treatment started or stopped between the forecast and the result.
-    "treatment_changed": pl.Boolean,
     # The kind of the latest treatment from `RECENT_TREATMENT_H` before the forecast to the result.
     "treatment": pl.String,
     "ill": pl.Boolean,
@@ -140,7 +138,6 @@ def _rows(origin: Origin, vocabulary: Vocabulary, horizon_h: float) -> Iterator[
                     "last_value": last,
                     "trend": trends[rank],
                     "is_next": rank == 0,
-                    "treatment_changed": _changed(history, hour, hour + ahead),
                     "treatment": _latest_kind(history, hour, hour + ahead),
                 }
 
@@ -164,11 +161,6 @@ def _slope(series: Series, hour: float) -> float:
     if not earlier or series.starts_h is not None:
         return 0.0
     return float((known.values[-1] - earlier.values[-1]) / (known.hours[-1] - earlier.hours[-1]))
-
-
-def _changed(history: History, first_h: float, last_h: float) -> bool:
-    edges_h = (hour for run in history.treatments for hour in (run.start_h, run.end_h))
-    return any(first_h < edge_h < last_h for edge_h in edges_h)
 
 
 def _latest_kind(history: History, origin_h: float, result_h: float) -> str | None:
