@@ -62,6 +62,16 @@ def test_a_batch_of_searches_reads_like_one_bundle():
     assert list(reasons(reading)) == ["bundle.entry[1].resource.entry[0]"]
 
 
+def test_a_malformed_resource_with_a_known_code_is_not_dropped_in_silence():
+    mistyped = [
+        LABS[0] | {"resourceType": "OBSERVATION"},
+        procedure(IHD, -9, -5) | {"resourceType": 1},
+    ]
+    reading = read(*mistyped, patient(birthDate="14/07/1961"), LABS[-1])
+    assert reasons(reading).keys() == {f"bundle.entry[{n}]" for n in range(3)}
+    assert hour_of(reading.request.history.treatments_known_since) == -5
+
+
 def test_odd_unrelated_entries_are_skipped():
     odd = [{}, {"resource": 3}, {"resourceType": []}, resource("Basic"), resource("Observation")]
     reading = read(*LABS, *odd, observation(-1, "high", "8867-4", effectiveDateTime=[]))

@@ -63,6 +63,11 @@ class _ChartReader:
         self._chart = Chart(self._subjects.patient_id, bool(patients), person, visits, self._zone)
 
     def read(self) -> Chart:
+        if self._chart.person.born is None:
+            dated = (entry for entry in self._subjects.patients if "birthDate" in entry.resource)
+            self._chart.omissions += (
+                Omission(e, "its birthDate is not a FHIR date") for e in dated
+            )
         self._read_observations()
         self._read_procedures()
         self._read_conditions()

@@ -13,7 +13,7 @@ from itertools import accumulate
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.fhir.elements import DAY, HOUR, Moment, part, read_moment, read_period, status_of
 from renalcast.fhir.entries import Entry
-from renalcast.fhir.omissions import AFTER_AS_OF, MODIFIED, Omission
+from renalcast.fhir.omissions import AFTER_AS_OF, Omission
 
 NOT_GIVEN = ("preparation", "not-done", "entered-in-error")
 _GIVEN = ("completed", "in-progress", "stopped", "on-hold")
@@ -81,7 +81,7 @@ def read_procedure(entry: Entry, visit: tuple[float, float], zone: tzinfo) -> Pr
     if entry.concept.billed and start and not _is_timed_period(start, end):
         # Billing systems fill the time of day with midnight.
         start, end = _whole_day(start), end and _whole_day(end)
-    doubt = MODIFIED if "modifierExtension" in resource else None
+    doubt = entry.doubt
     if end is None and "end" in part(resource.get("performedPeriod")):
         doubt = "its end is not a readable time"
     return Procedure(entry, entry.concept.subject, start, end, visit, doubt)

@@ -10,12 +10,14 @@ from renalcast.fhir.codes import CodeTable, Concept, suggested_concept
 from renalcast.fhir.elements import Resource, items, part, read_moment, server_of, text, unversioned
 
 MAX_NESTING = 4
+MODIFIED = "it has a modifierExtension, which may change its meaning"
 # A later version may have lost or changed its code, and must still replace the earlier one.
 REVISED = ("entered-in-error", "cancelled", "corrected", "amended", "not-done")
 
-_CODED = frozenset({"Observation", "Procedure", "Condition"})
+_CODED = ("Observation", "Procedure", "Condition")
 _ALWAYS_READ = frozenset({"Patient", "Encounter", "DiagnosticReport"})
 _CUT_SHORT = ("incomplete", "too-costly", "timeout", "throttled")
+_TYPE = re.compile(r"(?:[A-Z][a-z]+)+")
 _ID = re.compile(r"[A-Za-z0-9._-]{1,100}")
 
 
@@ -45,6 +47,13 @@ class Entry:
     def is_fact(self) -> bool:
         """Whether it, or one of its components, has a known code."""
         return self.concept is not None or "component" in self.resource
+
+    @property
+    def doubt(self) -> str | None:
+        """Why nothing in the resource can be taken at its word."""
+        if self.resource.get("resourceType") != self.type:
+            return "its resourceType is missing or misspelt"
+        return MODIFIED if "modifierExtension" in self.resource else None
 
     @property
     def began(self) -> float | None:
@@ -98,7 +107,7 @@ class Collector:
                 continue
             if "response" in item:
                 _check_response(item, f"{path}.entry[{index}]")
-            resource = item.get("resource")
+            resource = item.get("resource", item)
             if type(resource) is not dict:
                 continue
             resource_type = resource.get("resourceType")
@@ -122,9 +131,11 @@ class Collector:
         """The resource as an entry with no path yet, or None if it is unrelated."""
         resource_type = resource.get("resourceType")
         if type(resource_type) is not str:
-            return None
+            return self._mistyped(resource)
+        if resource_type in _ALWAYS_READ:
+            return Entry(resource, resource_type, "")
         if resource_type not in _CODED:
-            return Entry(resource, resource_type, "") if resource_type in _ALWAYS_READ else None
+            return None if _TYPE.fullmatch(resource_type) else self._mistyped(resource)
         concept = self.concept_of(resource_type, resource.get("code"))
         if (
             concept is not None
@@ -155,6 +166,13 @@ class Collector:
             return self._suggested[key]
         except (TypeError, LookupError, AttributeError):
             return suggested_concept(resource_type, codeable)
+
+    def _mistyped(self, resource: Resource) -> Entry | None:
+        """Not to be used, but with a known code it is not to be passed over in silence either."""
+        for resource_type in _CODED:
+            if concept := self.codes.concept_of(resource_type, resource.get("code")):
+                return Entry(resource, resource_type, "", concept)
+        return None
 
     def _has_known_component(self, resource: Resource) -> bool:
         parts = items(resource["component"])

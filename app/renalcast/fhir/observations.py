@@ -22,8 +22,8 @@ from renalcast.fhir.elements import (
     text,
     unit_of,
 )
-from renalcast.fhir.entries import Entry, Index
-from renalcast.fhir.omissions import MODIFIED, Omission
+from renalcast.fhir.entries import MODIFIED, Entry, Index
+from renalcast.fhir.omissions import Omission
 
 UNKNOWN_UNIT = "its unit is not one that is known for this test"
 
@@ -90,7 +90,7 @@ def read_observation(
 ) -> Iterator[Result | Omission]:
     """The Observation's own value and its components', where their codes are known."""
     resource, status = entry.resource, status_of(entry.resource)
-    withdrawal = _withdrawal(resource, status, panels)
+    withdrawal = _withdrawal(resource, status, panels) or entry.doubt
     holders = [(resource, entry.concept, entry.path)]
     if "component" in resource:
         # A panel that carries its test's code but no value is only a wrapper.
@@ -120,8 +120,6 @@ def _withdrawal(resource: Resource, status: str, panels: list[Entry]) -> str | N
         return f"its status is {status}"
     if status not in _SETTLED and status not in ("preliminary", "unknown", ""):
         return "its status is not one that FHIR R4 defines"
-    if "modifierExtension" in resource:
-        return MODIFIED
     if "focus" in resource:
         return "its focus is someone or something other than the patient"
     if panels and any(status_of(panel.resource) == "entered-in-error" for panel in panels):

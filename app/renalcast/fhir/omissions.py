@@ -8,7 +8,6 @@ from renalcast.forecasts.answer import Ignored
 SUPERSEDED = "a later version of it is in the record"
 OTHER_PATIENT = "it is about another patient"
 NO_PATIENT = "it does not say which patient it is about"
-MODIFIED = "it has a modifierExtension, which may change its meaning"
 AFTER_AS_OF = "it is after as_of"
 
 

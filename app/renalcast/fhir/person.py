@@ -14,7 +14,7 @@ from renalcast.fhir.elements import (
     text,
 )
 from renalcast.fhir.entries import Entry, Index
-from renalcast.fhir.omissions import MODIFIED, Omission
+from renalcast.fhir.omissions import Omission
 
 UNDATED = "it has no onset, recorded date or dated Encounter"
 
@@ -82,8 +82,8 @@ class Diagnosis:
 
 def read_condition(entry: Entry, visits: Visits, zone: tzinfo) -> Diagnosis | Omission:
     resource = entry.resource
-    if "modifierExtension" in resource:
-        return Omission(entry, MODIFIED)
+    if entry.doubt:
+        return Omission(entry, entry.doubt)
     if doubts := codes_in(resource.get("verificationStatus")) & _NOT_ESTABLISHED:
         return Omission(entry, f"its verificationStatus is {min(doubts)}")
     abatement = _dated(resource, "abatement", zone)

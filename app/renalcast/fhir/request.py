@@ -1,6 +1,7 @@
 """From a Bundle and options to the native request, with an account of what was left out."""
 
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -91,7 +92,7 @@ class Reading:
 def parse_bundle_request(data: bytes | dict[str, Any]) -> BundleRequest:
     """Checks the options. The Bundle is not validated: only what is needed of it is read."""
     try:
-        document = orjson.loads(data) if isinstance(data, bytes) else data
+        document = orjson.loads(data.removeprefix(BOM_UTF8)) if isinstance(data, bytes) else data
     except orjson.JSONDecodeError as error:
         raise InvalidRequest("body", f"is not valid JSON ({error})") from None
     if isinstance(document, dict) and "resourceType" in document:
