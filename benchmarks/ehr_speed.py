@@ -6,10 +6,12 @@ import statistics
 import tempfile
 import time
 import uuid
+from functools import partial
 from pathlib import Path
 
 import httpx
 import orjson
+import psutil
 
 from renalcast.fhir.bulk import import_bulk
 from tests.api.cds.ehr import RUNNING_CRRT, SERVICE, call
@@ -17,7 +19,6 @@ from tests.builders import KIDNEY, at
 from tests.fhir.resources import POTASSIUM, URINE, bundle, coded, observation, patient
 from tests.servers import ServerProcess
 
-HOOK_BUDGET_MS = 500
 KIDNEY_TESTS = [
     ("2160-0", 2.4, "mg/dL"),
     ("3094-0", 48, "mg/dL"),
@@ -59,15 +60,17 @@ def chart(count, relevant):
     return entries
 
 
-def median_ms(works, repeats):
-    """Interleaved, so that a busy machine slows each alike."""
-    times = [[] for _ in works]
-    for _ in range(repeats + 1):
-        for work, taken in zip(works, times, strict=True):
-            started = time.perf_counter()
-            work()
-            taken.append(1000 * (time.perf_counter() - started))
-    return [statistics.median(taken[1:]) for taken in times]
+def measure(work, repeats, process=None):
+    """The median wall time, and the mean CPU time of `process` (by default this one), in ms."""
+    process, walls = process or psutil.Process(), []
+    work()
+    before = sum(process.cpu_times()[:2])
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        walls.append(time.perf_counter() - started)
+    cpu = (sum(process.cpu_times()[:2]) - before) / repeats
+    return 1000 * statistics.median(walls), 1000 * cpu
 
 
 def poster(client, path, document):
@@ -75,53 +78,58 @@ def poster(client, path, document):
     return body, lambda: client.post(path, content=body).raise_for_status()
 
 
-def time_hooks(client):
-    print("| Hook | Median, ms | Share of 500 ms |\n| --- | --- | --- |")
+def time_hooks(client, server):
+    print("| Hook (limit: 500 ms) | Median, ms | Server CPU, ms |\n| --- | --- | --- |")
     for count in (50, 500, 5000):
         _, post = poster(client, SERVICE, call(labs=bundle(*chart(count, count))))
         assert post().json()["cards"]
-        (taken,) = median_ms([post], 30 if count < 5000 else 7)
-        print(f"| {count:,} observations | {taken:.1f} | {taken / HOOK_BUDGET_MS:.1%} |")
+        wall, cpu = measure(post, 30 if count < 5000 else 5, server)
+        print(f"| {count:,} observations | {wall:.0f} | {cpu:.0f} |")
 
 
-def time_bundles(client):
-    print("\n| Bundle | Whole request, ms | Times `json.loads` | Times `orjson.loads` |")
-    print("| --- | --- | --- | --- |")
-    for count, relevant in ((2_700, 100), (27_000, 1_000), (27_000, 27_000)):
+def time_bundles(client, server):
+    print("\n| Bundle | Median, ms | Server CPU, ms | × `json.loads` | × `orjson.loads` |")
+    print("| --- " * 5 + "|")
+    for count, relevant in ((2_600, 100), (26_000, 1_000), (26_000, 26_000)):
         sent = bundle(patient(), RUNNING_CRRT, *chart(count, relevant))
         body, post = poster(client, "/v1/fhir/forecasts", {"bundle": sent, "as_of": at(0)})
         del sent
         gc.freeze()  # Or this program's own objects would slow the parsers, and flatter the ratio.
-        works = [post, lambda body=body: json.loads(body), lambda body=body: orjson.loads(body)]
-        taken, standard, fastest = median_ms(works, 5)
+        repeats = 3 if count > 10_000 else 20
+        wall, cpu = measure(post, repeats, server)
+        parses = [measure(partial(each.loads, body), repeats)[1] for each in (json, orjson)]
         label = f"{len(body) / 1e6:.0f} MB, {relevant:,} of {count:,} entries relevant"
-        print(f"| {label} | {taken:.0f} | {taken / standard:.1f} | {taken / fastest:.1f} |")
+        ratios = " | ".join(f"{cpu / parse:.1f}" for parse in parses)
+        print(f"| {label} | {wall:.0f} | {cpu:.0f} | {ratios} |")
+
+
+def parse_lines(path):
+    with path.open("rb") as file:
+        for line in file:
+            json.loads(line)
 
 
 def time_import(folder):
-    print("\n| Bulk import | Seconds | Times `json.loads` of each line |\n| --- | --- | --- |")
+    print("\n| Bulk import | CPU, ms | × `json.loads` of each line |\n| --- | --- | --- |")
     tests = KIDNEY_TESTS + OTHER_TESTS * 10
     for count in (10_000, 100_000):
         with (export := folder / "Observation.ndjson").open("wb") as file:
             for n in range(count):
                 resource = charted(n, -0.1 * (n % 1000), tests[n % len(tests)], f"p{n // 1000}")
                 file.write(orjson.dumps(resource) + b"\n")
-
-        def parse(export=export):
-            with export.open("rb") as file:
-                return sum(len(json.loads(line)) for line in file)
-
-        taken, bare = median_ms([lambda export=export: import_bulk(export, KIDNEY), parse], 1)
-        print(f"| {count:,} lines, a quarter relevant | {taken / 1000:.1f} | {taken / bare:.1f} |")
+        repeats = 100_000 // count
+        cpu = measure(partial(import_bulk, export, KIDNEY), repeats)[1]
+        parse = measure(partial(parse_lines, export), repeats)[1]
+        print(f"| {count:,} lines, a quarter relevant | {cpu:.0f} | {cpu / parse:.1f} |")
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         with ServerProcess(f"sqlite:///{folder}/bench.sqlite", "--no-auth") as server:
-            server.wait_until_ready()
+            process = psutil.Process(server.wait_until_ready().process.pid)
             with httpx.Client(base_url=server.url, timeout=120) as client:
-                time_hooks(client)
-                time_bundles(client)
+                time_hooks(client, process)
+                time_bundles(client, process)
         time_import(Path(folder))
 
 

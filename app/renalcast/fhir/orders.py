@@ -87,6 +87,8 @@ def plans_for(
             raise UnreadableOrder(f"the orders come to over {MAX_PLANNED_TREATMENTS} sessions")
     if not treatments:
         raise UnreadableOrder(f"the order gives no dialysis in the next {horizon_h:g} h")
+    if any(run.end is None for run in snapshot.dialysis.runs):
+        notes.append("The running dialysis stops now unless the order continues it.")
     plans: list[dict[str, Any]] = [
         {"name": "no dialysis", "treatments": []},
         {"name": "as ordered", "treatments": treatments},

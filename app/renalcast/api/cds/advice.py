@@ -27,7 +27,7 @@ from renalcast.fhir.entries import Collector, IncompleteBundle
 from renalcast.fhir.history import Snapshot
 from renalcast.fhir.omissions import OTHER_PATIENT
 from renalcast.fhir.orders import Order, UnreadableOrder, drafted_dialysis, plans_for
-from renalcast.fhir.request import NothingToForecast, Reading, snapshot_for, to_request
+from renalcast.fhir.request import NothingToForecast, snapshot_for, to_request
 from renalcast.fhir.subjects import UnknownPatient
 from renalcast.forecasts.fields import parse_body
 from renalcast.forecasts.request import ForecastOptions
@@ -68,11 +68,10 @@ async def cards_for(http: Request, call: HookCall) -> list[Card]:
         return [no_forecast_card(uuid, fault.plain_cause)] if is_expected else []
 
     answer = (await forecast_and_record(http, reading.request, amend=reading.amend)).answer
-    if not orders and not is_worth_a_card(reading, answer):
+    if not orders and not is_worth_a_card(snapshot, answer):
         return []
     link = await signed_link(http, answer["id"], service.settings.public_url or str(http.base_url))
-    notes += _gaps(gathered, reading)
-    return [forecast_card(answer, snapshot, link, notes)]
+    return [forecast_card(answer, snapshot, link, notes, _gaps(gathered, snapshot))]
 
 
 def _orders(call: HookCall, codes: CodeTable) -> list[Order]:
@@ -122,9 +121,8 @@ def _wrong_patient(field: str) -> Refusal:
     return Refusal(412, "wrong-patient", f"{field}: it is not about context.patientId.")
 
 
-def _gaps(gathered: Gathered, reading: Reading) -> list[str]:
+def _gaps(gathered: Gathered, snapshot: Snapshot) -> list[str]:
     """What the EHR could not give. Another key may have brought it all the same."""
-    snapshot = reading.snapshot
     lacking = {
         "urine": ("urine output", snapshot.latest_time(URINE) is None),
         "weight": ("weight", snapshot.weight_kg is None),

@@ -1,18 +1,18 @@
 """An answer as a card, and the rule for when one is worth a clinician's attention."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from renalcast.clinical.units import conversion_factor
 from renalcast.fhir.history import Snapshot
-from renalcast.fhir.request import Reading
 from renalcast.forecasts.answer import Answer, SignalForecast
+from renalcast.forecasts.intake import DisplayUnit
 
-SHOWN_HOURS = [24.0, 48.0, 72.0]
-BAND = 0.9
-
+_SHOWN_HOURS = (24, 48, 72)
+_BAND = 0.9
 _MAX_SUMMARY = 139
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#!]")
 _URGENT = {
@@ -65,9 +65,9 @@ class Cards(TypedDict):
     cards: list[Card]
 
 
-def is_worth_a_card(reading: Reading, answer: Answer) -> bool:
+def is_worth_a_card(snapshot: Snapshot, answer: Answer) -> bool:
     """On opening a chart: only for injured, dialysed or doubtful kidneys."""
-    stage, snapshot = answer["assessment"].get("aki_stage"), reading.snapshot
+    stage = answer["assessment"].get("aki_stage")
     codes = {warning["code"] for warning in answer["warnings"]}
     if stage or snapshot.has_recent_dialysis or not codes.isdisjoint(_URGENT):
         return True
@@ -82,22 +82,29 @@ def has_unread_rise(snapshot: Snapshot) -> bool:
     return result is not None and result.value > 0 and "<" not in result.comparator
 
 
-def forecast_card(answer: Answer, snapshot: Snapshot, link: str, notes: Sequence[str]) -> Card:
+def forecast_card(
+    answer: Answer, snapshot: Snapshot, link: str, order_notes: list[str], data_notes: list[str]
+) -> Card:
     urgent = [_URGENT[each["code"]] for each in answer["warnings"] if each["code"] in _URGENT]
     if has_unread_rise(snapshot):
         urgent.append("The newest creatinine was not usable")
     signal, stage = snapshot.vocabulary.main_signal, answer["assessment"].get("aki_stage") or 0
+    levels = _Levels(answer, signal, snapshot.vocabulary.signals[signal].unit)
     blocks = [
         "\n".join(f"- {_as_text(warning['message'])}" for warning in answer["warnings"]),
-        "\n".join(_table(answer, signal)),
+        "\n".join(levels.table()),
+        _as_text(" ".join(order_notes)),
         *(
             f"**{_as_text(each['question'])}** {_as_text(each['answer'])}"
             for each in answer["assessment"].get("questions", [])[:1]
         ),
-        f"**Data used.** {_as_text(' '.join([*_data_used(answer, signal), *notes]))}",
+        f"**Data used.** {_as_text(' '.join([*_data_used(answer, signal), *data_notes]))}",
         f"**Model and limits.** {_as_text(' '.join(_limits(answer)))}",
     ]
-    card = _card(answer["id"], _summary(answer, signal, urgent), "\n\n".join(filter(None, blocks)))
+    caveat = f"The {signal} level may not reflect the kidneys"
+    outlook = caveat if _MISLEADING.intersection(urgent) else levels.headline()
+    summary = _fitted([*urgent, *([f"AKI stage {stage}"] if stage else []), outlook])
+    card = _card(answer["id"], summary, "\n\n".join(filter(None, blocks)))
     card["indicator"] = "warning" if urgent or stage >= 2 else "info"
     card["links"] = [{"label": "Open the plotted forecast", "url": link, "type": "absolute"}]
     return card
@@ -125,20 +132,6 @@ def _card(uuid: str, summary: str, detail: str) -> Card:
     }
 
 
-def _summary(answer: Answer, signal: str, urgent: list[str]) -> str:
-    stage = answer["assessment"].get("aki_stage")
-    lead = [*urgent, *([f"AKI stage {stage}"] if stage else [])]
-    if _MISLEADING.intersection(urgent):
-        return _fitted([*lead, f"The {signal} level may not reflect the kidneys"])
-    position = answer["hours"].index(48.0)
-    levels = [
-        f"{_number(plan['signals'][signal]['median'][position])} ({plan['name']})"
-        for plan in answer["plans"]
-    ]
-    unit = "".join(answer["plans"][0]["signals"][signal]["unit"].split())
-    return _fitted([*lead, f"{signal.capitalize()} in 48 h, {unit}: {', '.join(levels)}"])
-
-
 def _fitted(sentences: list[str]) -> str:
     """Whole sentences are dropped from the end, since half a number would mislead."""
     while len(". ".join(sentences)) > _MAX_SUMMARY and len(sentences) > 1:
@@ -146,23 +139,33 @@ def _fitted(sentences: list[str]) -> str:
     return ". ".join(sentences)[:_MAX_SUMMARY]
 
 
-def _table(answer: Answer, signal: str) -> Iterator[str]:
-    unit = _as_text(answer["plans"][0]["signals"][signal]["unit"])
-    yield f"{signal.capitalize()} in {unit}: median ({BAND:.0%} band)\n"
-    yield f"| Plan | {' | '.join(f'{hour:g} h' for hour in SHOWN_HOURS)} |"
-    yield "| --- " * (1 + len(SHOWN_HOURS)) + "|"
-    positions = [answer["hours"].index(hour) for hour in SHOWN_HOURS]
-    for plan in answer["plans"]:
-        cells = [_cell(plan["signals"][signal], position) for position in positions]
-        yield f"| {_as_text(plan['name'])} | {' | '.join(cells)} |"
+class _Levels:
+    """One signal under each plan, in the unit of the chart's latest result."""
 
+    def __init__(self, answer: Answer, signal: str, model_unit: str) -> None:
+        self._title, self._hours = signal.capitalize(), answer["hours"]
+        self._plans = {plan["name"]: plan["signals"][signal] for plan in answer["plans"]}
+        name = "".join(answer["plans"][0]["signals"][signal]["unit"].split())
+        self._unit = DisplayUnit(name, conversion_factor(signal, model_unit, name) or 1.0)
 
-def _cell(forecast: SignalForecast, position: int) -> str:
-    band = next(band for band in forecast["bands"] if band["level"] == BAND)
-    median, lower, upper = (
-        _number(values[position]) for values in (forecast["median"], band["lower"], band["upper"])
-    )
-    return f"{median} ({lower}–{upper})"
+    def headline(self) -> str:
+        levels = (f"{self._at(48, plan['median'])} ({name})" for name, plan in self._plans.items())
+        return f"{self._title} in 48 h, {self._unit.name}: {', '.join(levels)}"
+
+    def table(self) -> Iterator[str]:
+        yield f"{self._title} in {_as_text(self._unit.name)}: median ({_BAND:.0%} band)\n"
+        yield f"| Plan | {' | '.join(f'{hour} h' for hour in _SHOWN_HOURS)} |"
+        yield "| --- " * (1 + len(_SHOWN_HOURS)) + "|"
+        for name, plan in self._plans.items():
+            yield f"| {_as_text(name)} | {' | '.join(self._cell(h, plan) for h in _SHOWN_HOURS)} |"
+
+    def _cell(self, hour: int, plan: SignalForecast) -> str:
+        band = next(band for band in plan["bands"] if band["level"] == _BAND)
+        lower, upper = self._at(hour, band["lower"]), self._at(hour, band["upper"])
+        return f"{self._at(hour, plan['median'])} ({lower}–{upper})"
+
+    def _at(self, hour: int, values: list[float]) -> str:
+        return self._unit.number(values[self._hours.index(hour)] / self._unit.per_unit)
 
 
 def _data_used(answer: Answer, signal: str) -> Iterator[str]:
@@ -185,10 +188,6 @@ def _limits(answer: Answer) -> Iterator[str]:
     supports = [plan["support"] for plan in answer["plans"] if "support" in plan]
     yield from [each["reason"] for each in supports if each["level"] != "usual"][-1:]
     yield answer["notice"]
-
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if value >= 20 else f"{value:.1f}" if value >= 0.3 else f"{value:.3f}"
 
 
 def _as_text(text: str) -> str:
