@@ -35,7 +35,7 @@ from renalcast.training.train import Options, train
 DOSE_EFFECT, ACTS_FOR_H, FADE_H = 1.0, 2.0, 2.0
 # How much likelier the hidden sign is in those dosed than in others with the same chart.
 SIGN_GAP = 0.5
-WARD_STRENGTHS = [-0.5, 0.0, 0.25, 0.5, 1.0]
+WARD_STRENGTHS = [-0.5, 0.0, 0.5, 1.0]
 
 
 def additive_tables(strength: float, stays: int, seed: int) -> CohortTables:
@@ -73,7 +73,7 @@ def _additive_stay(
 
 
 def additive_model(
-    strength: float, stays: int, seed: int, steps: int = 120, batch_size: int = 128
+    strength: float, stays: int, seed: int, steps: int = 100, batch_size: int = 64
 ) -> tuple[Checkpoint, Cohort]:
     recipe = _shortened(load_recipe("schulam"), steps, batch_size)
     shape = ConfoundingSettings(rise_hours=0, fade_hours=FADE_H, largest=1, refit_share=0.4)
@@ -121,7 +121,7 @@ def report_additive(seeds: int) -> None:
     print(f"Error in a dose's effect (truly {DOSE_EFFECT:g}); mean ± s.e. over {seeds} seeds.\n")
     print("| True strength | At strength 0 | At the true strength | Bias removed |")
     print("| ---: | ---: | ---: | ---: |")
-    for strength in (-0.4, 0.0, 0.2, 0.4):
+    for strength in (-0.4, 0.0, 0.4):
         fits = (additive_model(strength, 300, seed) for seed in range(seeds))
         effects = [dose_effect(model, cohort[0], [0.0, strength])["mean"] for model, cohort in fits]
         plain, corrected = np.array(effects).T - DOSE_EFFECT
@@ -129,17 +129,46 @@ def report_additive(seeds: int) -> None:
         print(f"| {strength:g} | {_with_error(plain)} | {_with_error(corrected)} | {removed} |")
 
 
-def _ward_errors(confounding: float, scratch: Path) -> Floats:
-    """Forecast minus true contrast of CRRT against none at 48 h, in mg/dL: (strengths, stays)."""
-    recipe = _shortened(load_recipe("kidney"), 120, 32)
+def _ward(confounding: float, scratch: Path) -> tuple[Checkpoint, Cohort, pl.DataFrame]:
+    """A model of one ward, and fresh stays under the same doctors with their counterfactuals."""
+    recipe = _shortened(load_recipe("kidney"), 80, 24)
     taught, tested = scratch / "taught", scratch / "tested"
-    simulate(Settings(stays=600, seed=1, confounding=confounding), False).write(taught)
-    simulate(Settings(stays=400, seed=2, confounding=confounding), True).write(tested)
+    simulate(Settings(stays=600, seed=1, confounding=confounding), counterfactuals=False).write(
+        taught
+    )
+    simulate(Settings(stays=300, seed=2, confounding=confounding), counterfactuals=True).write(
+        tested
+    )
     checkpoint = train(recipe, [read_cohort(taught, recipe.vocabulary)], Options(held_out_share=0))
-    cohort = read_cohort(tested, recipe.vocabulary)
+    return checkpoint, read_cohort(tested, recipe.vocabulary), read_counterfactuals(tested)
+
+
+def _usual_care_check(checkpoint: Checkpoint, cohort: Cohort) -> str:
+    """From each stay's first creatinine over 3 before any dialysis, how many start within 36 h."""
+    plans = [{"treatments": [], "usual_care": True}]
+    pairs = []
+    for stay in cohort:
+        creatinine = stay.history.series.get("creatinine")
+        if creatinine is None:
+            continue
+        at_h = float(creatinine.hours[creatinine.values > 3].min(initial=np.inf))
+        first_h = min((run.start_h for run in stay.history.treatments), default=np.inf)
+        if at_h < first_h and at_h + 36 < creatinine.hours[-1]:
+            request = request_at(
+                stay, at_h, checkpoint.recipe.vocabulary, plans=plans, at_hours=[36]
+            )
+            (chance,) = forecast(checkpoint, request)["plans"][0]["treatment"]["by_then"]
+            pairs.append((chance, first_h <= at_h + 36))
+    expected, observed = np.mean(pairs, axis=0)
+    return f"{expected:.0%} against {observed:.0%} of {len(pairs)}"
+
+
+def _ward_errors(checkpoint: Checkpoint, cohort: Cohort, counterfactuals: pl.DataFrame) -> Floats:
+    """Forecast minus true contrast of CRRT against none at 48 h, in mg/dL: (strengths, stays)."""
     truths = (
-        read_counterfactuals(tested)
-        .filter(pl.col("situation") != "untreated", signal="creatinine", horizon_h=48)
+        counterfactuals.filter(
+            pl.col("situation") != "untreated", signal="creatinine", horizon_h=48
+        )
         .pivot("plan", index=["patient_id", "at_h"], values="true")
         .unique("patient_id", keep="first", maintain_order=True)
     )
@@ -154,12 +183,15 @@ def _ward_errors(confounding: float, scratch: Path) -> Floats:
 
 def report_ward() -> None:
     print("\nError in CRRT minus none at 48 h in dialysed patients (mg/dL); mean ± s.e.\n")
-    print(f"| `--confounding` | Stays | {' | '.join(f'At {s:g}' for s in WARD_STRENGTHS)} |")
-    print("| ---: " * (2 + len(WARD_STRENGTHS)) + "|")
+    strengths = " | ".join(f"At {strength:g}" for strength in WARD_STRENGTHS)
+    print(f"| `--confounding` | Stays | {strengths} | Usual care: started by 36 h |")
+    print("| ---: " * (3 + len(WARD_STRENGTHS)) + "|")
     for confounding in (0.0, 1.5):
         with tempfile.TemporaryDirectory() as scratch:
-            errors = _ward_errors(confounding, Path(scratch))
-        print(f"| {confounding:g} | {errors.shape[1]} | {' | '.join(map(_with_error, errors))} |")
+            checkpoint, cohort, counterfactuals = _ward(confounding, Path(scratch))
+        errors = _ward_errors(checkpoint, cohort, counterfactuals)
+        cells = [*map(_with_error, errors), _usual_care_check(checkpoint, cohort)]
+        print(f"| {confounding:g} | {errors.shape[1]} | {' | '.join(cells)} |")
 
 
 def main() -> None:

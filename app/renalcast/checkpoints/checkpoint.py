@@ -130,9 +130,9 @@ class Checkpoint:
 
 
 def policy_sets(policy: Policy, experience: Experience) -> dict[str, dict[str, Tensor]]:
-    names = ("centres", "spreads", "coefficients")
+    names = ("centres", "spreads", "coefficients", "correlations")
     return {
-        POLICY: {name: torch.from_numpy(getattr(policy, name)) for name in names},
+        POLICY: {name: torch.as_tensor(getattr(policy, name)) for name in names},
         EXPERIENCE: {name: torch.from_numpy(own) for name, own in experience.arrays().items()},
     }
 

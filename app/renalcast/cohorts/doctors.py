@@ -52,4 +52,5 @@ def _continued(earlier: Policy, blank: Policy) -> Policy:
         earlier,
         centres=np.where(unseen, blank.centres, earlier.centres),
         spreads=np.where(unseen, blank.spreads, earlier.spreads),
+        correlations=np.where(unseen, blank.correlations, earlier.correlations),
     )

@@ -27,9 +27,18 @@ GRID = (-1.0, -0.5, 0.0, 0.5, 1.0)
 Band = tuple[float, float, float]
 
 
+def is_analysable(checkpoint: Checkpoint) -> bool:
+    """Not where an effect was learned from many stays, with no refit to say how it would move."""
+    learned = checkpoint.experience.knows_usual_care
+    return checkpoint.policy is not None and (bool(checkpoint.effect_slopes) or not learned)
+
+
 def require_analysable(checkpoint: Checkpoint, case: Case, options: SensitivityOptions) -> None:
-    if checkpoint.confounding is None:
-        raise InvalidRequest("sensitivity", "needs a trained model, and this one is untrained")
+    if checkpoint.confounding is None or not is_analysable(checkpoint):
+        problem = (
+            "this model was not refitted for it; train one with confounding.refit_share over 0"
+        )
+        raise InvalidRequest("sensitivity", problem)
     if len(case.plans) < 2:
         raise InvalidRequest("sensitivity", "is about a contrast; give at least two plans")
     largest = checkpoint.confounding.largest
@@ -159,8 +168,6 @@ class Analysis:
     def _robustness(self, tipping: float | None) -> str:
         if not self._options and not self._checkpoint.effect_slopes:
             noun = treatment_noun(self._case.vocabulary)
-            if self._checkpoint.experience.knows_usual_care:
-                return "This model was not refitted for hidden confounding, so it is not assessed."
             return (
                 f"The effect of {noun} is assumed, not learned from who was treated, "
                 "so hidden confounding in the training data has little hold on this."

@@ -24,7 +24,7 @@ from renalcast.forecasts.intake import Case, read_request
 from renalcast.forecasts.outlook import kidney_outlook
 from renalcast.forecasts.request import ForecastRequest, SensitivityOptions
 from renalcast.forecasts.rules import require_affordable
-from renalcast.forecasts.sensitivity import Analysis, require_analysable
+from renalcast.forecasts.sensitivity import Analysis, is_analysable, require_analysable
 from renalcast.forecasts.summaries import dangers, exceedance, trajectory
 from renalcast.forecasts.support import support
 from renalcast.forecasts.suspects import without_suspects
@@ -145,7 +145,7 @@ def _answer(
         paths, case.history, vocabulary, case.hours, until_h, partial(follow, checkpoint, case)
     )
     contrasts = [_contrast(futures, case, plan, case.plans[0]) for plan in case.plans[1:]]
-    if contrasts and checkpoint.confounding:
+    if contrasts and checkpoint.confounding and is_analysable(checkpoint):
         analysis = Analysis(checkpoint, checkpoint.confounding, case, patient.sensitivity)
         found = analysis.of(contrasts, futures, patient.encoded.trace)
         for contrast, sensitivity in zip(contrasts, found, strict=True):

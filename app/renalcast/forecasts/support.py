@@ -121,13 +121,17 @@ class _Judge:
         return runs, first_h, float(np.sort(levels)[len(levels) // 2])
 
     def _scarcity(self) -> Finding:
+        return Finding(
+            UNUSUAL if self._seen.treated_stays else UNSEEN,
+            f"The training data held {self._treated_stays}, too little to learn from: "
+            "its effect, and the course after it, rest on the model's prior assumptions.",
+        )
+
+    @property
+    def _treated_stays(self) -> str:
         count = self._seen.treated_stays
         held = f"only {count} stay{'s' * (count > 1)}" if count else "no stay"
-        return Finding(
-            UNUSUAL if count else UNSEEN,
-            f"The training data held {held} with {self._noun}, too little to learn from: "
-            "what follows it rests on the model's prior assumptions.",
-        )
+        return f"{held} with {self._noun}"
 
     def _of_usual_care(self) -> Finding:
         place, near = self._place(self._main, self._level)
@@ -174,6 +178,12 @@ class _Judge:
                 place, near = self._place(name, value)
                 count = self._seen.untreated_at[self._layout.signals.index(name), place]
                 yield _stays(count, f"went without {self._noun} with {near}")
+            if alarming and not self._seen.knows_usual_care:
+                yield Finding(
+                    UNUSUAL,
+                    f"The training data held {self._treated_stays}, too little to tell whether "
+                    f"doctors would withhold it with {near}.",
+                )
 
     def _of_timing(
         self, runs: tuple[Treatment, ...], wait_h: float, *, stated: bool

@@ -91,11 +91,22 @@ def latest_judged(series: Series) -> float:
     return float(as_judged(series)[-1])
 
 
-def features(chart: Chart, centres: Floats, spreads: Floats, main: int) -> Floats:
-    """(F, n), with the constant first. Steps in time are cumulative, so shrinking smooths them."""
+def n_features_of_treatment(n_kinds: int) -> int:
+    return len(RUN_LENGTHS_H) + len(RESTS_H) + n_kinds
+
+
+def features(
+    chart: Chart, centres: Floats, spreads: Floats, correlations: Floats | float, main: int
+) -> Floats:
+    """(F, n): the constant first, and those of treatment last.
+
+    Steps in time are cumulative, so that shrinking them smooths the hazard.
+    """
     missing = np.isnan(chart.latest)
     scores = (chart.latest - centres[:, None]) / spreads[:, None]
     scores[missing] = 0.0
+    # Doctors may know what a request leaves out, so it is guessed from the main signal.
+    scores += missing * np.multiply.outer(correlations, scores[main])
     scores = np.minimum(np.maximum(scores, -LIMIT), LIMIT)
     bends = np.maximum((scores - BENDS[:, None, None]) * np.copysign(1, BENDS)[:, None, None], 0)
     trend = np.tanh((chart.latest[main] - chart.previous) / spreads[main])

@@ -1,24 +1,27 @@
 """Fitting the policy by ridge regression, in one pass over the stays and bounded memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from renalcast.clinical.history import Floats, History, Patient
-from renalcast.policy.chart import as_judged, on_link_scale
+from renalcast.clinical.history import Floats, History
+from renalcast.policy.chart import n_features_of_treatment
 from renalcast.policy.experience import Experience
-from renalcast.policy.model import Policy, Process
+from renalcast.policy.model import MAX_LOG_HAZARD, Policy, Process
 
 # Spans kept from treated stays, and as many from the others. They are weighted to stand for all.
 SPANS_KEPT = 60_000
 # Spans that end in a start or a stop are thinned apart, as they hold most of the information.
 EVENTS_KEPT = 200_000
 # Before any data: one event in about 8,000 hours, give or take a great deal, whatever the chart.
-PRIOR_LOG_HAZARD, CONSTANT_SD, COEFFICIENT_SD = -9.0, 6.0, 1.0
+PRIOR_LOG_HAZARD, CONSTANT_SD = -9.0, 6.0
+# Prior widths: for features of results, for how one kind's start differs in those from the other
+# kinds', and for features of the treatment so far.
+COEFFICIENT_SD, KIND_SD, TREATMENT_SD = 0.5, 0.15, 1.5
 MAX_NEWTON_STEPS = 40
 
 
@@ -37,19 +40,17 @@ class Spans(NamedTuple):
     weights: Floats  # (n,)
 
 
-def blank_policy(process: Process, histories: Iterable[History]) -> Policy:
-    """The prior, with each signal standardised as in these histories."""
-    layout = process.layout
-    values: list[list[Floats]] = [[] for _ in layout.signals]
-    for history in histories:
-        for signal, name in enumerate(layout.signals):
-            if series := history.series.get(name):
-                values[signal].append(on_link_scale(as_judged(series), signal, layout))
-    pooled = [np.concatenate(own) if own else np.zeros(1) for own in values]
-    centres = np.array([own.mean() for own in pooled])
-    spreads = np.array([own.std() if own.std() > 1e-6 else 1.0 for own in pooled])
-    policy = Policy(process, centres, spreads, np.empty(0))
-    n_features = len(policy.features(process.chart(History(Patient(), {}), np.zeros(1))))
+def blank_policy(process: Process, histories: Sequence[History]) -> Policy:
+    """The prior, with each signal standardised as it stood at these histories' main results."""
+    name = process.vocabulary.main_signal
+    latest = [process.chart(history, history.series[name].hours).latest for history in histories]
+    values = np.ma.masked_invalid(np.concatenate(latest, axis=1))
+    centres, spreads = values.mean(1).filled(0.0), values.std(1).filled(0.0)
+    spreads[spreads < 1e-6] = 1.0
+    scores = (values - centres[:, None]) / spreads[:, None]
+    correlations = (scores * scores[process.main]).mean(1).filled(0.0).clip(-1, 1)
+    policy = Policy(process, centres, spreads, np.empty(0), correlations)
+    n_features = len(policy.features(process.chart(histories[0], np.zeros(1))))
     coefficients = np.zeros((process.n_terms, n_features))
     coefficients[:, 0] = PRIOR_LOG_HAZARD
     return replace(policy, coefficients=coefficients)
@@ -70,13 +71,27 @@ def fit_policy(
             yield _sample(prior, record, quotas[bool(record.history.treatments)], generator)
 
     spans = Spans(*(np.concatenate(parts, axis=-1) for parts in zip(*sampled(), strict=True)))
-    is_chance = np.zeros(prior.process.n_terms, bool)
-    prior.process.terms(is_chance).dose[:] = True
-    coefficients = [
-        _regress(spans, term, centre, bool(is_chance[term]))
-        for term, centre in enumerate(prior.coefficients)
-    ]
-    return replace(prior, coefficients=np.array(coefficients)), experience
+    return replace(prior, coefficients=_fit_terms(prior, spans)), experience
+
+
+def _fit_terms(prior: Policy, spans: Spans) -> Floats:
+    process, coefficients = prior.process, prior.coefficients.copy()
+    terms = process.terms(np.arange(process.n_terms))
+    loose = np.full(coefficients.shape[1], COEFFICIENT_SD)
+    loose[0], loose[-n_features_of_treatment(len(terms.start)) :] = CONSTANT_SD, TREATMENT_SD
+    tight = np.where(loose == COEFFICIENT_SD, KIND_SD, loose)
+
+    # Starts are few, and much the same chart leads to each kind: they are fitted together first.
+    starts = slice(len(terms.start))
+    hazards = np.exp((coefficients[starts] @ spans.features).clip(max=MAX_LOG_HAZARD))
+    expected = (hazards * spans.exposures[starts]).sum(0)
+    pooled = _regress(spans, spans.events[starts].sum(0), expected, 0 * loose, loose)
+    coefficients[starts] += pooled
+    for term, centre in enumerate(coefficients):
+        events, exposures = spans.events[term], spans.exposures[term]
+        sds = tight if term in terms.start else loose
+        centre[:] = _regress(spans, events, exposures, centre, sds, is_chance=term in terms.dose)
+    return coefficients
 
 
 def _sample(policy: Policy, record: Record, quota: float, generator: np.random.Generator) -> Spans:
@@ -100,15 +115,21 @@ def _sample(policy: Policy, record: Record, quota: float, generator: np.random.G
     )
 
 
-def _regress(spans: Spans, term: int, centre: Floats, is_chance: bool) -> Floats:
+def _regress(
+    spans: Spans,
+    events: NDArray[Any],
+    exposures: NDArray[Any],
+    centre: Floats,
+    sds: Floats,
+    *,
+    is_chance: bool = False,
+) -> Floats:
     """Poisson regression, or logistic for a chance, by Newton's method with step halving."""
-    at_risk = spans.exposures[term] > 0
+    at_risk = exposures > 0
     if not at_risk.any():
         return centre
-    features, events = spans.features[:, at_risk].astype(float), spans.events[term, at_risk]
-    weights, exposures = spans.weights[at_risk], spans.exposures[term, at_risk]
-    precisions = np.full(len(centre), COEFFICIENT_SD**-2)
-    precisions[0] = CONSTANT_SD**-2
+    features, weights = spans.features[:, at_risk].astype(float), spans.weights[at_risk]
+    events, exposures, precisions = events[at_risk], exposures[at_risk], sds**-2
 
     def loss(coefficients: Floats) -> float:
         scores = coefficients @ features

@@ -170,9 +170,11 @@ class Policy:
     centres: Floats
     spreads: Floats
     coefficients: Floats
+    # Of each signal with the main one.
+    correlations: Floats | float = 0.0
 
     def features(self, chart: Chart) -> Floats:
-        return features(chart, self.centres, self.spreads, self.process.main)
+        return features(chart, self.centres, self.spreads, self.correlations, self.process.main)
 
     def rates(self, chart: Chart) -> Terms:
         """Hazards per hour, and for `dose` the chance at a result of the main signal."""
