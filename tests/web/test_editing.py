@@ -33,6 +33,8 @@ def test_a_session_is_added_moved_and_resized(page):
     (run,) = page.answer["plans"][0]["schedule"]
     assert (run["start_hours"], run["duration_hours"]) == (22, 7)
     expect(page.plan(1).get_by_label("Start (h)")).to_have_value("22")
+    page.click("Undo edits")
+    expect(page.curve(0)).to_have_attribute("d", untreated)
 
 
 def test_crrt_is_switched_and_the_plan_no_longer_passes_for_the_original(page):

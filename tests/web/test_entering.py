@@ -87,6 +87,22 @@ def test_a_refused_file_leaves_the_patient_alone(page):
     assert page.chart.get_attribute("data-forecast") == shown
 
 
+def test_now_cannot_go_back_into_a_bundles_untimed_dialysis(page):
+    chart = bundle([200] * 24)
+    session = {
+        "resourceType": "Procedure",
+        "status": "completed",
+        "subject": {"reference": "Patient/p1"},
+        "code": {"coding": [{"system": "http://snomed.info/sct", "code": "233575001"}]},
+        "performedDateTime": at(24),
+    }
+    chart["entry"].append({"resource": session})
+    with page.redrawn():
+        page.drop({"bundle": chart, "no_dialysis": True})
+    page.tab.get_by_label("Move “now”").fill("-200")
+    expect(page.status).to_contain_text("dialysis at unknown times")
+
+
 def test_a_bundle_opens_at_its_last_result_and_its_silence_is_not_none(page):
     page.drop(bundle([900, 150, 220, 290]))
     confirm_no_dialysis(page)

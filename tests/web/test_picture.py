@@ -88,7 +88,8 @@ def test_the_policy_stops_markup_and_inline_script(page):
 
 def test_it_is_accessible_wide_and_in_a_side_panel_with_an_error(blank, sites):
     page = blank.visit(sites.open)
-    page.plan(1).get_by_role("button", name="+ Rule").click()
+    with page.redrawn():
+        page.plan(1).get_by_role("button", name="+ Rule").click()
     page.click("Edit data")
     assert_accessible(page)
     page.tab.set_viewport_size({"width": 320, "height": 700})

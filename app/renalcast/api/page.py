@@ -55,6 +55,7 @@ async def setup(http: Request) -> Response:
             "name": each.name,
             "sha256": each.sha256,
             "description": each.recipe.description,
+            "usual_care": each.experience.knows_usual_care,
             "glossary": glossary(each.recipe.vocabulary),
         }
         for each in reversed(service.shelf.checkpoints)

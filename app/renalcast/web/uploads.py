@@ -7,7 +7,7 @@ from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.fhir.chart import read_chart
 from renalcast.fhir.codes import load_codes
 from renalcast.fhir.entries import Collector
-from renalcast.fhir.history import take_snapshot
+from renalcast.fhir.history import Snapshot, take_snapshot
 from renalcast.fhir.request import BundleRequest, NothingToForecast, read_bundle
 from renalcast.forecasts.request import ForecastRequest, parse_request
 
@@ -30,15 +30,26 @@ def open_bundle(body: BundleRequest, vocabulary: Vocabulary) -> dict[str, Any]:
 
 def _read(body: BundleRequest, vocabulary: Vocabulary) -> dict[str, Any]:
     reading = read_bundle(body.model_copy(update={"no_dialysis": True}), vocabulary)
-    request, left_out = _editable(reading.request), list(reading.ignored)
-    if not reading.snapshot.has_recent_dialysis and not body.no_dialysis:
-        # Silence is not "none". Without the list, the page asks before it forecasts.
-        if request["history"].pop("treatments"):
-            left_out.append({"path": "Procedure", "reason": "dialysis too long ago to matter"})
-    warnings = [
-        each for each in reading.warnings if body.no_dialysis or each["code"] != "dialysis-on-chart"
-    ]
-    return {"request": request, "leftOut": left_out, "warnings": warnings}
+    snapshot = reading.snapshot
+    return {
+        "request": _editable(reading.request),
+        "leftOut": reading.ignored,
+        "warnings": [
+            warning
+            for warning in reading.warnings
+            if body.no_dialysis or warning["code"] != "dialysis-on-chart"
+        ],
+        # Silence is not "none": the page asks before it forecasts.
+        "isSilentOnDialysis": not snapshot.has_recent_dialysis and not body.no_dialysis,
+        "earliestMs": _earliest_ms(snapshot),
+    }
+
+
+def _earliest_ms(snapshot: Snapshot) -> float | None:
+    """How far back "now" may go before untimed dialysis, which the request omits, matters."""
+    ends = [each.last for each in snapshot.dialysis.untimed if each.last < snapshot.window_start]
+    window_s = snapshot.as_of.timestamp() - snapshot.window_start
+    return 1000 * (max(ends) + window_s) if ends else None
 
 
 def _last_result_time(body: BundleRequest, vocabulary: Vocabulary) -> datetime | None:
@@ -51,4 +62,5 @@ def _last_result_time(body: BundleRequest, vocabulary: Vocabulary) -> datetime |
 def _editable(request: ForecastRequest) -> dict[str, Any]:
     as_of = request.as_of or datetime.now(UTC).replace(microsecond=0)
     stated = request.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    stated["history"]["measurements"].sort(key=lambda each: datetime.fromisoformat(each["time"]))
     return stated | {"as_of": as_of.isoformat()}

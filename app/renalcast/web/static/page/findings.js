@@ -28,7 +28,7 @@ on("shown", () => {
   }
   fill(
     byId("findings"),
-    answer && [kidneys, differences, questions, basis, about].map((part) => part(answer)),
+    answer && [kidneys, questions, differences, basis, about].map((part) => part(answer)),
   );
 });
 
@@ -119,7 +119,10 @@ function basis({ data_used, ignored, model: { name } }) {
     ([signal, count]) => `${signals[signal]?.label ?? signal} ${count}`,
   );
   const last = data_used.last_results[main_signal];
-  const leftOut = Map.groupBy([...state.patient.leftOut, ...ignored], ({ reason }) => reason);
+  const leftOut = Map.groupBy(
+    [...state.patient.leftOut.map(byResource), ...ignored],
+    ({ reason }) => reason,
+  );
   return card(
     "Data used",
     el(
@@ -138,6 +141,11 @@ function basis({ data_used, ignored, model: { name } }) {
         : el("p", { class: "muted" }, "Nothing."),
     ),
   );
+}
+
+/** A bundle's reasons begin with the resource's name, which would keep like ones apart. */
+function byResource({ path, reason }) {
+  return { path, reason: reason.replace(/^\S+: /, "") };
 }
 
 function describeLeftOut([reason, items]) {

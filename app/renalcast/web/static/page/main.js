@@ -28,6 +28,7 @@ on("patient edit", () => {
     ORIGINS[origin] && !(origin === "stored" && isEdited) && badge(ORIGINS[origin]),
     isEdited && origin !== "typed" && badge("Edited"),
   );
+  byId("undo").hidden = !isEdited || origin === "typed";
   const nowMs = Date.parse(request?.as_of);
   const facts = [
     age_years && `${age_years} years`,
@@ -38,6 +39,8 @@ on("patient edit", () => {
   ];
   byId("patient-facts").textContent = facts.filter(Boolean).join(" · ");
 });
+
+byId("undo").addEventListener("click", () => state.patient.undoEdits());
 
 try {
   state.setup = await call("page/setup");

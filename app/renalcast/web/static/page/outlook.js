@@ -2,7 +2,7 @@
 
 import { amount, chance, hoursFromNow, percent } from "../picture/format.js";
 import { chart } from "./chart.js";
-import { byId, el, fill, swatch } from "./dom.js";
+import { byId, el, fill, sentence, swatch } from "./dom.js";
 import { describePlan, sideOf } from "./plans.js";
 import { bandText, nearest } from "./readout.js";
 import { model, on, state } from "./state.js";
@@ -120,17 +120,19 @@ function levelsOf(plan) {
   return levels;
 }
 
+/** Plans with the same support are named together. */
 function support(plans) {
-  const item = ({ name, support: { level, reason } }) =>
-    el(
+  const supported = plans.filter((plan) => plan.support);
+  const alike = Map.groupBy(supported, ({ support }) => support.level + support.reason);
+  const items = [...alike.values()].map((group) => {
+    const { level, reason } = group[0].support;
+    return el(
       "p",
       { class: "support" },
-      el("strong", {}, name),
-      " ",
-      el("span", { class: level === "usual" ? "badge" : "badge caution" }, level),
-      " ",
+      el("span", { class: level === "usual" ? "badge" : "badge caution" }, sentence(level)),
+      el("strong", {}, ` ${group.map(({ name }) => name).join("; ")}. `),
       el("span", { class: "muted" }, reason),
     );
-  const items = plans.filter((plan) => plan.support).map(item);
+  });
   return items.length && [el("h3", {}, "Support in the training data"), items];
 }

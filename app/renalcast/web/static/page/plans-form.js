@@ -27,6 +27,14 @@ on("patient plans", () => {
         change(() => plans.push({ name: unusedName(plans), treatments: [] })),
         { class: "" },
       ),
+    plans &&
+      model().usual_care &&
+      !plans.some((plan) => plan.usual_care) &&
+      button(
+        "+ Add usual care",
+        change(() => plans.push({ name: "Usual care", treatments: [], usual_care: true })),
+        { class: "" },
+      ),
     request && optionsCard(request),
   );
 });

@@ -1,6 +1,7 @@
 // Plans as values: made, changed and put into words.
 
 import { HOUR_MS, plain } from "../picture/format.js";
+import { shortName } from "../picture/scene.js";
 
 const DEFAULT_HORIZON_H = 72;
 const GIVEN = "What was given";
@@ -94,14 +95,13 @@ export function withGivenPlan(patient) {
 /** A plan in words: its schedule as the server understood it, then its rules as they were asked. */
 export function describePlan({ schedule }, asked, glossary) {
   if (asked?.usual_care) return "Treated as in the model's training data.";
-  const short = (kind) => glossary.treatments[kind]?.short ?? kind;
-  const spans = Map.groupBy(schedule, (run) => short(run.kind));
+  const spans = Map.groupBy(schedule, (run) => shortName(run, glossary));
   const span = (run) => `${plain(run.start_hours)}–${plain(run.start_hours + run.duration_hours)}`;
   const runs = [...spans].map(([kind, each]) => `${kind} at hours ${each.map(span).join(", ")}.`);
   const rules = (asked?.rules ?? []).map(({ every_hours, if: limit, then }) => {
     const signal = glossary.signals[limit.signal];
     const level = `${sideOf(limit)} ${limit[sideOf(limit)]} ${limit.unit ?? signal.unit}`;
-    const action = then === "stop" ? "stop" : short(then.kind);
+    const action = then === "stop" ? "stop" : shortName(then, glossary);
     return `Check every ${every_hours} h: ${action} if ${signal.label} is ${level}.`;
   });
   return [...runs, ...rules].join(" ") || "No dialysis.";

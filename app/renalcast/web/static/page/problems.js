@@ -3,7 +3,7 @@
 import { hasKey, useKey } from "./api.js";
 import { button, byId, el, fill, sentence } from "./dom.js";
 import { reveal } from "./record-form.js";
-import { on, retry, state } from "./state.js";
+import { isAwaitingReply, on, retry, state } from "./state.js";
 
 export const needsKey = (problem) => [401, 403].includes(problem?.status) && !problem.isLink;
 
@@ -28,6 +28,8 @@ on("shown", () => {
   if (needsKey(problem)) askForKey();
   fill(byId("status"), problem && notice(problem, target));
 });
+
+on("edit shown", () => (byId("workspace").ariaBusy = isAwaitingReply()));
 
 // Building a form again wipes its marks.
 on("plans record", () => queueMicrotask(markField));

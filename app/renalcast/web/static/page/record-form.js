@@ -19,6 +19,7 @@ let revealedPath = "";
 on("patient", () => {
   [rowCount, revealedPath] = [FIRST_ROWS, ""];
   byId("record").hidden = byId("edit-data").disabled = !state.patient;
+  if (state.patient?.origin === "synthetic") byId("record").open = false;
   render();
 });
 on("record", render);
@@ -188,14 +189,18 @@ function results(request) {
 function dialysis({ history }) {
   const runs = history.treatments ?? [];
   const add = change(() => (history.treatments ??= []).push({}));
-  const sayNone = change((isNone) => (history.treatments = isNone ? [] : undefined));
-  const none = history.treatments_known_since
-    ? "No dialysis since the time below"
-    : "No dialysis was given";
+  const { patient } = state;
+  const confirm = change((isComplete) => {
+    patient.isSilentOnDialysis = !isComplete;
+    if (!runs.length) history.treatments = isComplete ? [] : undefined;
+  });
+  const isConfirmed = Boolean(history.treatments) && !patient.isSilentOnDialysis;
+  const since = history.treatments_known_since ? " since the time below" : "";
+  const claim = runs.length ? "These are all the runs" : `No dialysis was given${since}`;
   return section(
     "Dialysis so far",
     "history.treatments",
-    !runs.length && checkbox(none, history.treatments?.length === 0, sayNone),
+    (!runs.length || !isConfirmed) && checkbox(claim, isConfirmed, confirm),
     entries(runs, "history.treatments", "dialysis run", (run, fields, remove) => [
       fields.choice("Kind", "kind", kindChoices(glossary()), {
         after: change(() => clearIntensity(run)),

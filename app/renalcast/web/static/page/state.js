@@ -12,7 +12,10 @@ const MIN_GAP_MS = 60;
 export const state = {
   /** `{needs_key, default_model, models, examples}` */
   setup: null,
-  /** `{request, presentMs, title, origin, leftOut}`. The forms edit `request` in place. */
+  /**
+   * `request`, which the forms edit in place, and what is known about it: `title`, `origin`,
+   * `presentMs` (the end of the record) and, for a bundle, what web/uploads.py found.
+   */
   patient: null,
   /** `{request, answer}`: always a pair, so that a curve is drawn over the history it came from. */
   shown: null,
@@ -45,6 +48,8 @@ let lastTurn = 0;
 let settledTurn = 0;
 let pause = null;
 let isWaiting = false;
+
+export const isAwaitingReply = () => isWaiting || settledTurn < lastTurn;
 
 /** What to do again once the user has given a key, or asks to retry. */
 export let retry = () => {};
@@ -79,7 +84,9 @@ export function openPatient(load) {
   retry = () => openPatient(load);
   Object.assign(state, { patient: null, shown: null, problem: null });
   emit("patient", "shown");
-  return takeTurn(load, ({ request, answer, ...about }) => {
+  return takeTurn(load, (loaded) => {
+    const { request, answer, ...about } = structuredClone(loaded);
+    about.undoEdits = () => openPatient(() => loaded);
     if (answer) {
       show(structuredClone(request), answer);
       request.as_of ??= answer.as_of;
@@ -96,8 +103,8 @@ export function openPatient(load) {
 /** Call after each change to `state.patient.request`. */
 export function edited() {
   state.patient.isEdited ||= state.shown !== null;
-  emit("edit");
   askSoon();
+  emit("edit");
 }
 
 function askSoon() {
@@ -128,6 +135,15 @@ function forecast(request) {
   if (!request.history.treatments) {
     const message = "List the dialysis that was given, or say that there was none.";
     throw new Problem(message, { field: "history.treatments" });
+  }
+  if (state.patient.isSilentOnDialysis) {
+    const message = "The chart shows no recent dialysis. Add what there was, or confirm the list.";
+    throw new Problem(message, { field: "history.treatments" });
+  }
+  if (Date.parse(request.as_of) < (state.patient.earliestMs ?? -Infinity)) {
+    const message =
+      "The chart has dialysis at unknown times shortly before this. Choose a later time.";
+    throw new Problem(message, { field: "as_of" });
   }
   return call("v1/forecasts", { body: JSON.stringify(request) });
 }

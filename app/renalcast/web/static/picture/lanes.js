@@ -28,7 +28,9 @@ function givenLane({ given, unknownUntilH, presentH }, x, top) {
     "g",
     { "data-lane": "given" },
     box(left, top, x(presentH), top + BAR_HEIGHT, TRACK),
-    !given.length && !isUnknown && text(left + 7, top + 14, "None in this period", SMALL),
+    !given.length &&
+      !isUnknown &&
+      text(left + 7, top + 14, x(0) - left > 120 ? "None in this period" : "None", SMALL),
     isUnknown && bar(unknown, x, top, outline, INK),
     ...given.map((run) => bar(run, x, top, { fill: "#5f7380" }, "#fff")),
   ];

@@ -20,7 +20,8 @@ export function drawPicture(scene, width, mainHeight = clamp(width * 0.42, 210, 
   const top = Math.round(legend.height) + 54;
   const frames = [{ x, top, bottom: Math.round(top + mainHeight), large: true }];
   const lanesTop = frames[0].bottom + TITLE_HEIGHT;
-  let bottom = lanesTop + (scene.plans.length + 1) * LANE_HEIGHT - 4;
+  const lanesBottom = lanesTop + (scene.plans.length + 1) * LANE_HEIGHT - 6;
+  let bottom = lanesBottom;
   while (frames.length < scene.panels.length) {
     frames.push({ x, top: bottom + TITLE_HEIGHT, bottom: bottom + TITLE_HEIGHT + SMALL_HEIGHT });
     bottom = frames.at(-1).bottom;
@@ -33,7 +34,9 @@ export function drawPicture(scene, width, mainHeight = clamp(width * 0.42, 210, 
     ...frames.flatMap((frame) => backdrop(scene, ticks, frame)),
     ...scene.panels.map((panel, index) => drawPanel(panel, frames[index])),
     ...drawLanes(scene, x, lanesTop),
-    line(x(0), top - 6, x(0), bottom, INK, { "stroke-width": 1.3 }),
+    ...[...frames, { top: lanesTop, bottom: lanesBottom }].map((part) =>
+      line(x(0), part.top - 3, x(0), part.bottom + 3, INK, { "stroke-width": 1.3 }),
+    ),
     ...scene.panels.map(({ label, unit }, index) =>
       index ? title(label, unit, frames[index].top - 8, 12) : title(label, unit, top - 29, 16),
     ),

@@ -5,12 +5,14 @@ import { planStyle } from "./shapes.js";
 import { factorTo, findUnit, shownUnit } from "./units.js";
 
 const WEEK_H = 168;
+// The axis holds still while "now" goes back this far, and follows it from there.
+const STILL_H = 48;
 const LONGEST_COLLECTION_H = 24;
 
 /**
  * `view` has `glossary`, `system`, `offsetAt(ms)` in minutes from UTC and, where "now" can be
- * moved, `presentMs`: the end of the record, which keeps the axis still meanwhile. `pastH`
- * shortens the week of history that is drawn.
+ * moved, `presentMs`: the end of the record. `pastH` shortens
+ * the week of history that is drawn.
  */
 export function buildScene(request, answer, view) {
   const nowMs = Date.parse(answer.as_of);
@@ -52,16 +54,18 @@ export function recordEndMs({ as_of, history }) {
 }
 
 function timeSpan(results, pastH, presentH, horizonH) {
-  const endH = Math.min(presentH, WEEK_H);
+  const endH = Math.min(presentH, STILL_H);
   const firstH = results.length ? results[0].hour - 4 : 0;
   const latestH = (results.findLast(({ hour }) => hour <= 0)?.hour ?? 0) - 4;
   const wantedH = Math.max(firstH, endH - pastH);
   return [Math.min(wantedH, latestH, endH - 0.7 * horizonH, -12), endH + horizonH];
 }
 
+export const shortName = ({ kind }, glossary) => glossary.treatments[kind]?.short ?? kind;
+
 function givenRun(run, hourOf, presentH, glossary) {
   const end = run.end ? hourOf(run.end) : presentH;
-  return { label: glossary.treatments[run.kind]?.short ?? run.kind, start: hourOf(run.start), end };
+  return { label: shortName(run, glossary), start: hourOf(run.start), end };
 }
 
 function planLane(plan, index, answer, glossary) {
@@ -69,7 +73,7 @@ function planLane(plan, index, answer, glossary) {
     name: plan.name,
     style: planStyle(index),
     runs: plan.schedule.map((run) => ({
-      label: glossary.treatments[run.kind]?.short ?? run.kind,
+      label: shortName(run, glossary) + (plan.treatment ? ", with rules" : ""),
       start: run.start_hours,
       end: run.start_hours + run.duration_hours,
     })),
