@@ -1,4 +1,7 @@
+import io
 import json
+import os
+from contextlib import redirect_stderr
 
 from tests.builders import at, body, result
 
@@ -42,6 +45,14 @@ def test_no_patient_data_or_token_reaches_the_log_or_the_metrics(client, capsys)
     key = client.headers["authorization"].split()[1]
     for secret in (MARKER, str(NUMBER), at(0)[:13], key):
         assert secret not in log + metrics
+
+
+def test_a_log_that_cannot_be_written_fails_no_request(client):
+    closed_reader, writer = os.pipe()
+    os.close(closed_reader)
+    broken = io.TextIOWrapper(io.FileIO(writer, "w"), write_through=True)
+    with broken, redirect_stderr(broken):
+        assert client.post("/v1/forecasts", json=body()).status_code == 200
 
 
 def test_a_proxys_request_id_is_kept_if_it_is_plain(client):

@@ -35,7 +35,7 @@ def test_two_replicas_share_one_database_and_stop_gracefully(postgres_url):
             wait_for(lambda: not first.is_listening())
             caller.sendall(content)
             assert b" 200 " in caller.recv(100)
-        first.process.wait(30)
+        assert first.process.wait(30) == 0
         assert all(json.loads(line)["event"] for line in first.log().splitlines())
 
 

@@ -3,6 +3,7 @@
 import logging
 import sys
 import traceback
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -12,7 +13,9 @@ from structlog.typing import EventDict
 
 class _StandardError:
     def msg(self, line: str) -> None:
-        sys.stderr.write(line + "\n")
+        # A full disk under the log must not fail a request.
+        with suppress(OSError):
+            sys.stderr.write(line + "\n")
 
     info = warning = error = msg
 

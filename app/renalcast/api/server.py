@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import socket
 import sys
 from contextlib import suppress
@@ -26,6 +27,8 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
             "Drop it, and make a key with `renalcast keys create NAME --scope forecast`."
         )
     with _bind(host, port) as listener:
+        # Being asked to stop is no failure. uvicorn calls this once it has finished its work.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         if workers == 1:
             server = uvicorn.Server(_config(_load_app(settings), workers))
             _announce(listener)
