@@ -5,7 +5,7 @@ SPEED_BENCHMARKS := $(basename $(notdir $(wildcard benchmarks/serving.py benchma
 # Test workers and torch's own threads would fight over the cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
 
-.PHONY: pictures help install serve check test test-slow bench
+.PHONY: pictures help install serve check test test-slow bench reproduce
 
 help:  ## List these jobs
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' Makefile
@@ -32,6 +32,9 @@ bench: .venv/installed-bench  ## Time each interface beside its peer
 
 pictures: install  ## Draw the README's pictures again
 	$(BIN)/python -m benchmarks.pictures
+
+reproduce: .venv/installed-bench  ## Run the experiments and rewrite their tables and plots in the docs
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.experiments --write
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
