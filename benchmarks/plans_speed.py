@@ -90,9 +90,8 @@ def main() -> None:
     tracemalloc.start()
     cpu_ms(ward, heaviest())
     peak_mb = tracemalloc.get_traced_memory()[1] / 2**20
-    print(
-        f"| Rules near the limits ({peak_mb:.0f} MB of arrays) | {taken:.0f} | {taken / medians[0]:.0f} |"
-    )
+    name = f"Rules near the limits ({peak_mb:.0f} MB of arrays)"
+    print(f"| {name} | {taken:.0f} | {taken / medians[0]:.0f} |")
 
 
 if __name__ == "__main__":

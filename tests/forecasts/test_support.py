@@ -41,6 +41,11 @@ def test_both_stopping_and_continuing_crrt_are_usual_on_a_ward():
     assert [plan["support"]["level"] for plan in plans] == ["usual", "usual"]
 
 
+def test_a_short_horizon_does_not_excuse_withholding():
+    short, long = (ask(ward_model(), body(DIRE, plans=[STOP], horizon_hours=h)) for h in (2, 72))
+    assert short["plans"][0]["support"] == long["plans"][0]["support"]
+
+
 def test_withholding_where_doctors_always_treat_is_unseen():
     found = support(ward_model(5.0), DIRE)
     assert found["level"] == "unseen"

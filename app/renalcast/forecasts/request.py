@@ -14,7 +14,7 @@ from renalcast.forecasts.fields import Flag, Name, Number, Positive, Strict, Tex
 MAX_HORIZON_HOURS = 168
 MAX_MEASUREMENTS = 50_000
 MAX_TREATMENTS = 2_000
-MAX_PLANS = 16
+MAX_PLANS = 64
 MAX_POINTS = 2_100
 MAX_PLANNED_TREATMENTS = 200
 MAX_RULES = 8
@@ -133,7 +133,7 @@ class PlanRule(Strict):
     first_check_hours: Annotated[Number, Field(ge=0)] | None = None
     """By default, `every_hours`."""
     min_gap_hours: Annotated[Number, Field(ge=0)] = 0.0
-    """The least time between two treatments that this rule starts."""
+    """The least time from the last start of this kind of treatment until the rule acts."""
 
 
 class CandidatePlan(Strict):

@@ -96,7 +96,8 @@ class _Judge:
         for index, name in enumerate(dict.fromkeys(run.kind for run in runs)):
             own = [run for run in runs if run.kind == name]
             yield from self._of_kind(name, own, None if index else level)
-        wait_h = min(first_h, self._last_h)
+        # Rules are followed no further than the last hour, and may yet act after it.
+        wait_h = min(first_h, self._last_h if plan.rules else self._span_h)
         if not runs or wait_h >= WAIT_SHARE * window_h:
             yield from self._of_going_without()
         if self._seen.knows_usual_care:
@@ -137,7 +138,7 @@ class _Judge:
         place, near = self._place(self._main, self._level)
         untreated = self._seen.untreated_at[self._policy.process.main, place]
         count = max(untreated, self._seen.treated_at[:, place].max())
-        return _stays(count, f"had a course like it with {near}")
+        return _stays(count, f"had {near}")
 
     def _of_kind(self, name: str, runs: list[Treatment], level: float | None) -> Iterator[Finding]:
         seen, kind, index = self._seen, self._kinds[name], self._layout.kinds.index(name)
@@ -200,9 +201,9 @@ class _Judge:
             rate, label = stop_rates[self._layout.kinds.index(name)], self._kinds[name].label
             kept_h = max((r.end_h for r in runs if r.kind == name and not r.start_h), default=0.0)
             if kept_h:
-                kept_h = min(kept_h, span_h)
+                kept_h = span_h if kept_h >= self._last_h else min(kept_h, span_h)
                 yield _chance(math.exp(-rate * kept_h), f"kept {label} going for", kept_h)
-            if kept_h < min(span_h, self._last_h):
+            if kept_h < span_h:
                 yield _chance(-math.expm1(-rate * span_h), f"stopped {label} within", span_h)
         if runs and not self._case.running and wait_h < WAIT_SHARE * self._layout.window_h:
             yield _chance(-math.expm1(-started[-1]), f"began {self._noun} within", span_h)
