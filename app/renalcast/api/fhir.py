@@ -42,7 +42,7 @@ def _read(service: Service, data: bytes) -> Reading:
         body = parse_bundle_request(data)
         vocabulary = service.shelf.choose(body.model).recipe.vocabulary
         reading = read_bundle(body, vocabulary, service.ehr.codes)
-        del body  # Frees the unrelated resources before the collector can see them.
+        del body  # Frees the Bundle before the collector can see it.
         return reading
     finally:
         if was_collecting:

@@ -156,6 +156,11 @@ class Collector:
                 inner.server, inner.container = entry.server, entry
                 self.entries[inner.type].append(inner)
 
+    def release_observations(self) -> None:
+        """Once their values are read, only their ids are needed, and the rest can be freed."""
+        for entry in self.entries["Observation"]:
+            entry.resource = {"id": entry.id}
+
     def concept_of(self, resource_type: str, codeable: Any) -> Concept | None:
         if (concept := self.codes.concept_of(resource_type, codeable)) is not None:
             return concept

@@ -113,7 +113,8 @@ def read_bundle(
     body: BundleRequest, vocabulary: Vocabulary, codes: CodeTable | None = None
 ) -> Reading:
     """Raises `InvalidRequest`, with the cause, where no honest request can be made of it."""
-    snapshot = snapshot_for(_chart(body, codes), body, vocabulary, body.patient)
+    collected = _collected(body, codes)
+    snapshot = snapshot_for(_chart(body, collected), body, vocabulary, body.patient)
     reading = to_request(snapshot, body, vocabulary, body.patient, no_dialysis=body.no_dialysis)
     if not snapshot.has_recent_dialysis and not body.no_dialysis:
         codes_seen = {warning["code"] for warning in reading.warnings}
@@ -124,6 +125,7 @@ def read_bundle(
             + (", apart from Procedures whose codes are not in the code table" if unknown else "")
             + '; add its Procedures, or if there was none, say so with "no_dialysis": true',
         )
+    collected.release_observations()
     return reading
 
 
@@ -131,15 +133,19 @@ def last_result_time(
     body: BundleRequest, vocabulary: Vocabulary, codes: CodeTable | None = None
 ) -> datetime | None:
     """When the main signal was last measured: a "now" for a chart whose dates are not today's."""
-    chart = _chart(body, codes)
+    chart = _chart(body, _collected(body, codes))
     usable = (r for r in chart.results if r.signal == vocabulary.main_signal and not r.flaw)
     last = max((result.moment.last for result in usable if result.moment), default=None)
     return None if last is None else datetime.fromtimestamp(last, chart.zone)
 
 
-def _chart(body: BundleRequest, codes: CodeTable | None) -> Chart:
+def _collected(body: BundleRequest, codes: CodeTable | None) -> Collector:
     collected = Collector(codes or load_codes())
     collected.add_bundle(body.bundle, "bundle")
+    return collected
+
+
+def _chart(body: BundleRequest, collected: Collector) -> Chart:
     zone = (body.as_of.tzinfo if body.as_of else None) or UTC
     return read_chart(collected, body.patient.id if body.patient else None, zone)
 
