@@ -1,10 +1,12 @@
-"""The time from an edit on the page to the redrawn curve, beside the server's share of it.
+"""The time from an edit on the page to the redrawn curve, and the CPU time behind it.
 
 python -m benchmarks.page_speed
 """
 
-import statistics
 import tempfile
+
+import numpy as np
+import psutil
 
 from renalcast.web.examples import EXAMPLES
 from tests.browser import NOT_INSTALLED, find_chromium, launched
@@ -14,12 +16,10 @@ from tests.web.page import Page
 
 EDITS = 30
 WARM_UP = 5
-GOAL_MS = 100
 
 # From the input event until the frame with the new curve has been painted.
 TIME_AN_EDIT = """async hours => {
     await new Promise(resolve => setTimeout(resolve, 100));
-    performance.clearResourceTimings();
     const chart = document.getElementById("chart");
     const input = document.querySelector('[data-path="plans[1].treatments[0].duration_hours"]');
     const drawn = new Promise(resolve =>
@@ -33,7 +33,7 @@ TIME_AN_EDIT = """async hours => {
     await new Promise(resolve => requestAnimationFrame(() => setTimeout(resolve)));
     const totalMs = performance.now() - started;
     if (chart.dataset.forecast === before) throw new Error("the edit was refused");
-    return [totalMs, performance.getEntriesByType("resource").at(-1).duration];
+    return totalMs;
 }"""
 
 
@@ -50,21 +50,29 @@ def patients():
     }
 
 
-def print_row(page, name, request):
+def cpu_clock(page, server):
+    """A function that gives the CPU seconds spent so far by the page's thread and by the server."""
+    session = page.tab.context.new_cdp_session(page.tab)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def read():
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        page_s = next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+        return np.array([page_s, sum(psutil.Process(server.process.pid).cpu_times()[:2])])
+
+    return read
+
+
+def print_row(page, cpu_s, name, request):
     with page.redrawn():
         page.drop(request)
-    timings = [page.tab.evaluate(TIME_AN_EDIT, 10 + edit) for edit in range(WARM_UP + EDITS)]
-    total_ms, server_ms = zip(*timings[WARM_UP:], strict=True)
-    median_ms = statistics.median(total_ms)
-    cells = [
-        name,
-        len(request["history"]["measurements"]),
-        f"{median_ms:.0f} ms",
-        f"{statistics.quantiles(total_ms, n=10)[-1]:.0f} ms",
-        f"{statistics.median(server_ms):.0f} ms",
-        f"{median_ms / GOAL_MS:.2f}",
-    ]
-    print("|", " | ".join(map(str, cells)), "|")
+    for edit in range(WARM_UP):
+        page.tab.evaluate(TIME_AN_EDIT, 1 + edit)
+    before_s = cpu_s()
+    total_ms = [page.tab.evaluate(TIME_AN_EDIT, 10 + edit) for edit in range(EDITS)]
+    figures_ms = [*np.percentile(total_ms, [50, 90]), *(1000 * (cpu_s() - before_s) / EDITS)]
+    count = len(request["history"]["measurements"])
+    print(f"| {name} | {count} |", *(f"{each:.0f} ms |" for each in figures_ms))
 
 
 def main():
@@ -77,10 +85,11 @@ def main():
     ):
         page = Page(browser.new_page(viewport={"width": 1440, "height": 900}))
         page.visit(server.wait_until_ready().url)
-        print(f"| Patient | Results | Median | 90th percentile | Request | Of {GOAL_MS} ms |")
+        print("| Patient | Results | Median | 90th percentile | Page CPU | Server CPU |")
         print("| --- | ---: | ---: | ---: | ---: | ---: |")
+        cpu_s = cpu_clock(page, server)
         for name, request in patients().items():
-            print_row(page, name, request)
+            print_row(page, cpu_s, name, request)
 
 
 if __name__ == "__main__":

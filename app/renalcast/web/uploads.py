@@ -4,14 +4,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from renalcast.clinical.vocabulary import Vocabulary
-from renalcast.fhir.chart import read_chart
-from renalcast.fhir.codes import load_codes
-from renalcast.fhir.entries import Collector
-from renalcast.fhir.history import Snapshot, take_snapshot
-from renalcast.fhir.request import BundleRequest, NothingToForecast, read_bundle
+from renalcast.fhir.history import Snapshot
+from renalcast.fhir.request import BundleRequest, NothingToForecast, last_result_time, read_bundle
 from renalcast.forecasts.request import ForecastRequest, parse_request
-
-_END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 def open_request(content: bytes) -> dict[str, Any]:
@@ -23,7 +18,7 @@ def open_bundle(body: BundleRequest, vocabulary: Vocabulary) -> dict[str, Any]:
     try:
         return _read(body, vocabulary)
     except NothingToForecast:
-        if body.as_of or not (last := _last_result_time(body, vocabulary)):
+        if body.as_of or not (last := last_result_time(body, vocabulary)):
             raise
     return _read(body.model_copy(update={"as_of": last}), vocabulary)
 
@@ -50,13 +45,6 @@ def _earliest_ms(snapshot: Snapshot) -> float | None:
     ends = [each.last for each in snapshot.dialysis.untimed if each.last < snapshot.window_start]
     window_s = snapshot.as_of.timestamp() - snapshot.window_start
     return 1000 * (max(ends) + window_s) if ends else None
-
-
-def _last_result_time(body: BundleRequest, vocabulary: Vocabulary) -> datetime | None:
-    collected = Collector(load_codes())
-    collected.add_bundle(body.bundle, "bundle")
-    chart = read_chart(collected, body.patient and body.patient.id, UTC)
-    return take_snapshot(chart, _END_OF_TIME, vocabulary).latest_time(vocabulary.main_signal)
 
 
 def _editable(request: ForecastRequest) -> dict[str, Any]:

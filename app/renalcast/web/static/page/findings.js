@@ -62,16 +62,20 @@ function kidneys({ assessment }) {
       { class: "figures" },
       figure("AKI stage", String(aki_stage ?? "–"), aki_stage === null ? "not staged" : "KDIGO"),
       native_clearance && estimate("Own clearance", native_clearance, native_clearance.unit, 1),
-      riseFactor && estimate("Daily rise, undialysed", rise_per_day, main.unit, riseFactor),
+      riseFactor && estimate("Untreated rise", rise_per_day, main.unit, riseFactor, " a day"),
     ),
     aki_reason && el("small", {}, aki_reason),
     own_response.map(({ summary }) => el("small", {}, summary)),
   );
 }
 
-function estimate(name, { median, lower, upper }, unit, factor) {
+function estimate(name, { median, lower, upper }, unit, factor, per = "") {
   const [middle, low, high] = [median, lower, upper].map((value) => amount(value * factor, unit));
-  return figure(name, [middle, el("small", { class: "unit" }, unit)], `90%: ${low} to ${high}`);
+  return figure(
+    name,
+    [middle, el("small", { class: "unit" }, unit + per)],
+    `90%: ${low} to ${high}`,
+  );
 }
 
 const lines = (words) => words.split(/(?<=\. )(?=[A-Z])/).map((each) => el("span", {}, each));
