@@ -27,6 +27,7 @@ def dosing(*runs):
 def trace(hours, values, runs=(), signals=None):
     count = len(hours)
     return Trace(
+        known_h=np.array(hours, dtype=float),
         hours=np.array(hours, dtype=float),
         signals=np.zeros(count, int) if signals is None else np.array(signals),
         values=np.array(values, dtype=float),

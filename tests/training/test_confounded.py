@@ -24,7 +24,9 @@ def folder(tmp_path_factory):
 
 def fit(folder, refit_share=1.0, steps=4, **options):
     recipe = load_recipe("schulam")
-    training = recipe.training.model_copy(update={"steps": steps, "batch_size": 8})
+    training = recipe.training.model_copy(
+        update={"optimiser": "adam", "steps": steps, "batch_size": 8}
+    )
     settings = ConfoundingSettings(refit_share=refit_share)
     recipe = recipe.model_copy(update={"training": training, "confounding": settings})
     return train(recipe, [read_cohort(folder, recipe.vocabulary)], Options(**options))

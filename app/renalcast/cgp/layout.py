@@ -30,6 +30,7 @@ class Layout:
         self.knots_h = np.array(spec.knots_hours)
         self.n_traits = len(spec.traits)
         self.n_past_cells = math.ceil(window_h / spec.cell_hours) if spec.function else 0
+        self.is_linear = spec.function is None
         self.n_past = self.n_traits + self.n_past_cells
         self.past_edges_h = spec.cell_hours * np.arange(-self.n_past_cells, 1.0)
         edges_h = np.concatenate([self.past_edges_h, self.knots_h[1:] if spec.function else []])

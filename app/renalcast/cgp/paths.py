@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from renalcast.cgp.clearance import MAX_NATIVE_RATE, TINY, balance
+from renalcast.cgp.clearance import TINY, balance
 from renalcast.cgp.dosing import Dosing
 from renalcast.cgp.layout import Floats
-from renalcast.cgp.prior import FIRST_KIND, GENERATION, NATIVE, Prior
+from renalcast.cgp.prior import FIRST_KIND, GENERATION, MAX_NATIVE_RATE, NATIVE, Prior
 
 
 class SignalDraws(NamedTuple):

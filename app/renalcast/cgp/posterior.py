@@ -17,7 +17,8 @@ MAX_STEPS = 12
 # On the latent's log scale. The posterior uses the last step in full, so its error is far smaller.
 TOLERANCE = 0.1
 MAX_MOVE = 1.5
-MAX_SET_ASIDE = 6
+SET_ASIDE_ROUNDS = 3
+NEIGHBOUR_HOURS = 36.0
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -37,6 +38,7 @@ class Posterior:
     surprises: Tensor
     # Each result's log density given the rows before it: (B, C, n).
     log_densities: Tensor
+    class_weights: Tensor  # (B, C)
     used: Tensor  # (B, n)
 
 
@@ -56,47 +58,56 @@ class Conditioning:
         has_additive = (batch.solutes_array[batch.present_array] < 0).any()
         self.additive = AdditiveResponse(prior, batch) if has_additive else None
 
-        # When each row became known, counted from the latest result.
-        known_h = batch.hours.masked_fill(~batch.present, -layout.window_h).cummax(-1).values
-        self.freshness = ((known_h - known_h[:, -1:]) * prior.class_fading).exp()[:, None]
+        # Evidence for a class fades with its age, counted from the latest result.
+        known_h = batch.known_h.where(batch.present, -layout.window_h)
+        age_h = known_h.amax(-1, keepdim=True) - known_h
+        self.freshness = (age_h * -prior.class_fading).exp()[:, None]
         self.evidence_weights = prior.class_evidence[batch.signals][:, None] * self.freshness
 
     def posterior(self) -> Posterior:
         """Condition on every result but those that all the others make incredible."""
-        posterior = self.converge(self.batch.present)
-        if not self.prior.layout.stray_densities.any():
-            return posterior
-        for _ in range(MAX_SET_ASIDE):
-            odds = self.batch.stray_densities.log() - self.log_density_given_others(posterior)
-            worst, row = odds.masked_fill(~posterior.used, -torch.inf).max(-1, keepdim=True)
-            if not (worst > 0).any():
+        batch = self.batch
+        posterior = self.converge(self.first_guess(batch.present), batch.present)
+        for _ in range(SET_ASIDE_ROUNDS if self.prior.layout.stray_densities.any() else 0):
+            odds = batch.stray_densities.log() - self.log_density_given_others(posterior)
+            odds = odds.where(posterior.used, -1.0)
+            if odds.max() <= 0:
                 break
-            stray = torch.zeros_like(posterior.used).scatter(1, row, worst > 0)
-            posterior = self.converge(posterior.used & ~stray)
+            # One stray result makes its neighbours look odd too, so they wait for the next round.
+            apart_h = (batch.hours[:, :, None] - batch.hours[:, None]).abs()
+            rivals = odds[:, None].where((apart_h > 0) & (apart_h <= NEIGHBOUR_HOURS), 0.0)
+            stray = odds > rivals.amax(-1).clamp_min(0)
+            posterior = self.converge(posterior.latent, posterior.used & ~stray, stray.any(-1))
         return posterior
 
-    def converge(self, used: Tensor) -> Posterior:
-        """Gauss-Newton. A patient who has converged stays put, so a batch changes no answer."""
-        latent = self.clearance.first_guess(self.past_mean) if self.clearance else self.past_mean
-        posterior = self.linearised_at(latent, used)
-        if not self.prior.layout.n_past_cells:
-            return posterior
-        for step in range(MAX_STEPS):
+    def first_guess(self, used: Tensor) -> Tensor:
+        return (
+            self.clearance.first_guess(self.past_mean, used) if self.clearance else self.past_mean
+        )
+
+    def converge(self, latent: Tensor, used: Tensor, free: Tensor | bool = True) -> Posterior:
+        """Gauss-Newton for the `free` patients. Each stops alone, so a batch changes no answer."""
+        noise = torch.where(used[:, None], self.noise, ABSENT)
+        unexplained = self.levels + noise.diag_embed()
+        for step in range(MAX_STEPS + 1):
+            posterior = self.linearised_at(latent, used, unexplained)
+            if step == MAX_STEPS or free is False or self.prior.layout.is_linear:
+                break
             pull = torch.linalg.solve_triangular(
                 posterior.factor.mT, posterior.surprises[..., None], upper=True
             )
-            move = self.past_mean + (pull.mT @ posterior.with_latent)[:, :, 0] - latent
+            move = self.past_mean + (pull * posterior.with_latent).sum(2) - latent
             size = move.abs().amax(-1)
-            moving = (self.class_weights(posterior) * size).sum(-1, keepdim=True) > TOLERANCE
+            moving = ((posterior.class_weights * size).sum(-1) > TOLERANCE) & free
             if not moving.any():
                 break
             # Late steps are halved, as those that remain are mostly oscillations.
-            damping = (MAX_MOVE / size).clamp_max(1.0 if step < 4 else 0.5)
-            latent = latent + move * (damping * moving)[..., None]
-            posterior = self.linearised_at(latent, used)
+            damping = (MAX_MOVE / size).clamp_max(1.0 if step < 4 else 0.5) * moving[:, None]
+            latent = latent.addcmul(move, damping[..., None])
         return posterior
 
-    def linearised_at(self, latent: Tensor, used: Tensor) -> Posterior:
+    def linearised_at(self, latent: Tensor, used: Tensor, unexplained: Tensor) -> Posterior:
+        """`unexplained` is the covariance of the levels and the noise: (B, C, n, n)."""
         parts = [part.linearise(latent) for part in (self.clearance, self.additive) if part]
         response, jacobian = parts[0]
         for other_response, other_jacobian in parts[1:]:
@@ -104,29 +115,26 @@ class Conditioning:
         response = response + (jacobian * (self.past_mean - latent)[:, :, None]).sum(-1)
         with_latent = jacobian @ self.prior.past_covariance
         response_covariance = with_latent @ jacobian.mT
-        covariance = response_covariance + self.levels
-        covariance.diagonal(dim1=2, dim2=3).add_(torch.where(used[:, None], self.noise, ABSENT))
-        factor = torch.linalg.cholesky(covariance)
+        factor = torch.linalg.cholesky(response_covariance + unexplained)
         residuals = (self.targets - response)[..., None]
         surprises = torch.linalg.solve_triangular(factor, residuals, upper=False)[..., 0]
         log_sds = factor.diagonal(dim1=2, dim2=3).log()
         log_densities = (-0.5 * surprises.square() - log_sds - LOG_SQRT_2PI) * used[:, None]
+        evidence = (self.evidence_weights * log_densities).sum(-1)
+        class_weights = (self.class_log_prior + evidence).softmax(-1)
         return Posterior(
             latent, jacobian, response, with_latent, response_covariance,
-            factor, surprises, log_densities, used,
+            factor, surprises, log_densities, class_weights, used,
         )  # fmt: skip
-
-    def class_weights(self, posterior: Posterior) -> Tensor:
-        """The probability of each class: (B, C)."""
-        evidence = (self.evidence_weights * posterior.log_densities).sum(-1)
-        return torch.softmax(self.class_log_prior + evidence, -1)
 
     def log_density_given_past(self, posterior: Posterior) -> Tensor:
         """Each result's log density under the mixture, given only the rows before it: (B, n)."""
         weighted = self.evidence_weights * posterior.log_densities
-        earlier = (weighted.cumsum(-1) - weighted) / self.freshness
-        log_weights = (self.class_log_prior[..., None] + earlier).log_softmax(1)
-        return (log_weights + posterior.log_densities).logsumexp(1)
+        earlier = (weighted.cumsum(-1) - weighted) / self.freshness.where(
+            posterior.used[:, None], 1.0
+        )
+        log_weights = (self.prior.class_log_prior(self.batch.features).mT + earlier).log_softmax(1)
+        return torch.logsumexp(log_weights + posterior.log_densities, 1)
 
     def log_density_given_others(self, posterior: Posterior) -> Tensor:
         """The same given every other row (Rasmussen and Williams, equation 5.12): (B, n)."""

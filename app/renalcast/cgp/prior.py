@@ -1,6 +1,8 @@
 """The model as tensors, built once from parameter values and shared by training and serving."""
 
+import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,6 +13,21 @@ from renalcast.cgp.spec import Effect, Lasting, Mean, Rate, Real, Transient, par
 
 # The rates of a cleared signal lie in this order, with one for each kind of treatment last.
 GENERATION, START, NATIVE, FIRST_KIND = range(4)
+# Native rates (per hour) are held under this, so that exp(∫k) stays within a float.
+MAX_NATIVE_RATE = 1.0
+
+
+class PastRates(NamedTuple):
+    """The rates with the native one written out for each past cell, P in all.
+
+    Their logarithms are offsets + latent · loadings, solute after solute.
+    """
+
+    offsets: Tensor  # (L·P,)
+    loadings: Tensor  # (T + F, L·P)
+    by_trait: Tensor  # The same slopes, as (P, L·T).
+    ceilings: Tensor  # (P,)
+    is_start: Tensor  # (P,)
 
 
 class Prior:
@@ -48,6 +65,7 @@ class Prior:
         self.rate_loadings = self._constant(
             [[self._on_traits(rate.traits) for rate in row] for row in rates]
         ).reshape(len(rates), *size, layout.n_traits)
+        self.past_rates = self._past_rates()
 
         # (S, R, K, T), (S, C) and (S,): zero for a signal with no such part.
         self.effects = torch.stack([self._effects(name) for name in layout.signals])
@@ -90,6 +108,22 @@ class Prior:
             else:
                 responses.append(t.sign())
         return torch.stack(responses, -1) if responses else t.new_zeros(*t.shape, 0)
+
+    def _past_rates(self) -> PastRates:
+        n_cells, n_rates = self.layout.n_past_cells, self.log_scales.shape[1]
+        order = torch.tensor([GENERATION, START, *[NATIVE] * n_cells, *range(FIRST_KIND, n_rates)])
+        on_traits = self.rate_loadings[:, order]
+        on_function = on_traits.new_zeros(*on_traits.shape[:2], n_cells)
+        on_function[:, NATIVE : NATIVE + n_cells] = torch.eye(n_cells)
+        return PastRates(
+            offsets=self.log_scales[:, order].flatten(),
+            loadings=torch.cat([on_traits, on_function], -1).flatten(0, 1).T.contiguous(),
+            by_trait=on_traits.transpose(0, 1).flatten(1),
+            ceilings=torch.where(order == NATIVE, math.log(MAX_NATIVE_RATE), math.inf).to(
+                on_traits
+            ),
+            is_start=(order == START).to(on_traits.device),
+        )
 
     def _latent_covariance(self) -> Tensor:
         spec, n_traits = self.layout.spec, self.layout.n_traits

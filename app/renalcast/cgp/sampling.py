@@ -75,7 +75,7 @@ class Sampler:
         self, conditioning: Conditioning, posterior: Posterior, signals: Sequence[int]
     ) -> list[Paths]:
         """Each patient's paths, for the given signals."""
-        weights = conditioning.class_weights(posterior)
+        weights = posterior.class_weights
         shares = class_shares(weights, self.normals.shape[-1]).float()
         both_shares = torch.cat([shares, shares], -1)
         core_mean, core_cross = self._core(conditioning, posterior)

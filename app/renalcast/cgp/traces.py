@@ -1,8 +1,8 @@
 """Patients' records as padded tensors. Hours count from the moment of the forecast."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -12,11 +12,18 @@ from torch import Tensor
 from renalcast.cgp.dosing import Dosing
 from renalcast.cgp.layout import Floats, Layout
 
+Item = TypeVar("Item")
+# The most that patients × the square of the largest record's size may come to in one batch.
+# Larger batches fall out of the processor's cache.
+BATCH_AREA = 120_000
+
 
 @dataclass(frozen=True, slots=True)
 class Trace:
     """One patient. Results are in the order they became known, within the model's window."""
 
+    # When each result became known: its hour, or the end of a span whose middle that is.
+    known_h: Floats
     hours: Floats
     signals: NDArray[np.intp]
     values: Floats
@@ -27,6 +34,24 @@ class Trace:
     dosing: Dosing
     covariates: Floats
     admitted_h: float
+
+
+def in_chunks(items: Sequence[Item], trace_of: Callable[[Item], Trace]) -> Iterator[list[Item]]:
+    """Records of like size together, so that little is padding."""
+
+    def size(item: Item) -> int:
+        trace = trace_of(item)
+        # Even the shortest record costs about what 30 more rows would.
+        return 30 + len(trace.hours) + len(trace.dosing.edges_h)
+
+    chunk: list[Item] = []
+    for item in sorted(items, key=size):
+        if chunk and len(chunk) * size(item) ** 2 > BATCH_AREA:
+            yield chunk
+            chunk = []
+        chunk.append(item)
+    if chunk:
+        yield chunk
 
 
 def padded(arrays: Sequence[NDArray[Any]], extra: int = 0) -> NDArray[Any]:
@@ -67,6 +92,7 @@ class Traces:
             present,
         )
         self.hours = self.tensor(hours)
+        self.known_h = self.tensor(padded([trace.known_h for trace in traces], extra))
         self.signals = self.tensor(signals)
         self.present = self.tensor(present)
         self.values = self.tensor(values)  # On the link's scale.

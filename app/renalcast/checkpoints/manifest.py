@@ -29,7 +29,7 @@ class TrainingRun(Entry):
     seed: int
     steps: int
     best_step: int
-    # The objective on held-out people, per result, before and after. Higher is better.
+    # The objective on held-out people, before and after. Higher is better.
     held_out_before: float | None
     held_out_after: float | None
     # The SHA-256 of the checkpoint that this one was adapted from.

@@ -21,7 +21,18 @@ from renalcast.errors import InvalidRecipe
 from renalcast.policy.confounding import ConfoundingSettings
 
 
+class Ahead(Part):
+    """Also score forecasts from `hours[0]` to `hours[1]` ahead, on this many origins a step."""
+
+    hours: tuple[PositiveFloat, PositiveFloat]
+    batch_size: PositiveInt = 64
+    # The weight of the main signal's CRPS, against 1 for its log density.
+    crps_weight: NonNegativeFloat = 0.0
+
+
 class Training(Part):
+    # L-BFGS suits a linear model on a cohort of no more than `batch_size` stays.
+    optimiser: Literal["adam", "lbfgs"] = "adam"
     steps: PositiveInt = 400
     batch_size: PositiveInt = 64
     learning_rate: PositiveFloat = 0.05
@@ -29,6 +40,9 @@ class Training(Part):
     signal_weights: dict[str, NonNegativeFloat] = Field(default={})
     # Where a source never records treatment, stop reading a stay once its main signal gets here.
     unrecorded_treatment_above: float | None = None
+    # With this many treated stays, the model's `untrained_classes` are trained too.
+    treated_stays_for_every_class: PositiveInt | None = None
+    ahead: Ahead | None = None
 
 
 class Expectation(Part):
@@ -91,6 +105,9 @@ class Recipe(Part):
         require_known([*signals, *self.training.signal_weights], self.model.signals, "model of")
         if self.vocabulary.max_result_age_hours > self.vocabulary.window_hours:
             raise ValueError("max_result_age_hours must be within window_hours")
+        ahead, reach_h = self.training.ahead, self.vocabulary.window_hours - self.model.cell_hours
+        if ahead and not ahead.hours[0] < ahead.hours[1] <= reach_h:
+            raise ValueError(f"training.ahead.hours must rise, and stay within {reach_h:g}")
         if self.model.knots_hours[-1] < 168:
             raise ValueError(
                 "knots_hours must reach 168, the longest horizon a request may ask for"

@@ -10,8 +10,6 @@ import typer
 from renalcast.errors import InvalidCohort
 
 if TYPE_CHECKING:
-    from rich.progress import TaskID
-
     from renalcast.checkpoints.checkpoint import Checkpoint
     from renalcast.checkpoints.recipe import Recipe
 
@@ -48,9 +46,9 @@ def train(
     """Fit a recipe to cohorts and write a checkpoint. Run it again to resume after a kill."""
     import torch
     from rich.console import Console
-    from rich.progress import Progress
 
     from renalcast.checkpoints.store import require_free, save_checkpoint
+    from renalcast.cli.progress import stage_bars
     from renalcast.cohorts.read import read_cohort
     from renalcast.training import train as training
     from renalcast.training.processes import joined
@@ -73,14 +71,7 @@ def train(
                 console.print(f"{cohort.name}: left out {count:,} ({reason})")
         if progress_dir.exists():
             console.print("An interrupted run left its progress; resuming if it was this one.")
-        with Progress(console=console) as bars:
-            stages: dict[str, TaskID] = {}
-
-            def show(stage: str, done: int, total: int) -> None:
-                if stage not in stages:
-                    stages[stage] = bars.add_task(stage)
-                bars.update(stages[stage], completed=done, total=total)
-
+        with stage_bars(console) as show:
             options = training.Options(
                 seed=seed,
                 held_out_share=held_out,
@@ -93,7 +84,7 @@ def train(
     if processes.leads:
         save_checkpoint(checkpoint, out, replace=force)
         shutil.rmtree(progress_dir, ignore_errors=True)
-        _report(checkpoint, out)
+        _report(checkpoint, len(read), out)
 
 
 def _load_parent(name_or_folder: str) -> "Checkpoint":
@@ -114,8 +105,8 @@ def _choose_recipe(
     return recipe.model_copy(update={"training": recipe.training.model_copy(update=given)})
 
 
-def _report(checkpoint: "Checkpoint", out: Path) -> None:
-    for cohort in checkpoint.manifest.data:
+def _report(checkpoint: "Checkpoint", n_cohorts: int, out: Path) -> None:
+    for cohort in checkpoint.manifest.data[-n_cohorts:]:
         left_out = "".join(f", {count} left out ({why})" for why, count in cohort.left_out.items())
         typer.echo(
             f"{cohort.name}: {cohort.stays_trained_on} stays trained on, "

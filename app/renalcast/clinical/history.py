@@ -73,6 +73,8 @@ class History:
     admitted_h: float | None = None
     # The patient was treated before this, at unknown times.
     treatments_known_since_h: float | None = None
+    # If earlier, collected signals count from here: dialysis that is only suspected hides no urine.
+    collected_since_h: float | None = None
 
     def as_of(self, hour: float) -> "History":
         """What was known at `hour`, with that hour as the origin."""

@@ -1,6 +1,6 @@
 """What is to be done from `as_of` on. Times are hours from `as_of`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +39,8 @@ class Rule:
 class Plan:
     """Treatments with repeats written out, ordered by start and cut at the horizon."""
 
-    name: str
+    # Plans that differ only in name are equal, and so are followed once.
+    name: str = field(compare=False)
     treatments: tuple[Treatment, ...] = ()
     rules: tuple[Rule, ...] = ()
     # Treat as the doctors in the training data did.

@@ -14,11 +14,9 @@ from renalcast.cgp.layout import Layout
 from renalcast.cgp.traces import Trace
 from renalcast.clinical.history import Floats, History, Series, Treatment
 from renalcast.clinical.vocabulary import Signal, Vocabulary
-from renalcast.errors import InvalidRequest
+from renalcast.forecasts.covariates import covariates
 from renalcast.forecasts.intake.data_used import first_used_h
 
-TYPICAL_WEIGHT_KG = 80.0
-TYPICAL_AGE_YEARS = 65.0
 # A signal with more results than this in the window is thinned to about as many.
 MAX_RESULTS = 96
 # What assay noise alone can add to a change between two results, as a share of the first.
@@ -41,11 +39,14 @@ class Rows(NamedTuple):
     sources: NDArray[np.intp]
 
 
-def encode(history: History, vocabulary: Vocabulary, layout: Layout) -> Encoded:
-    first_h = first_used_h(history, vocabulary)
+def encode(
+    history: History, vocabulary: Vocabulary, layout: Layout, known_by_h: float = 0.0
+) -> Encoded:
+    """Training predicts results from `known_by_h` on, so covariates read none after it."""
     rows, signals, trusted, thinned = [], [], [], []
     for index, name in enumerate(layout.signals):
         series, signal = history.series.get(name), vocabulary.signals[name]
+        first_h = first_used_h(history, vocabulary, name)
         if series is None or (first := int(series.hours.searchsorted(first_h))) == len(series):
             continue
         if series.starts_h is not None:
@@ -60,13 +61,14 @@ def encode(history: History, vocabulary: Vocabulary, layout: Layout) -> Encoded:
     known_h, hours, values, noise_scales, sources = map(np.concatenate, zip(*rows, strict=True))
     order = known_h.argsort(kind="stable")
     trace = Trace(
+        known_h=known_h[order],
         hours=hours[order],
         signals=np.concatenate(signals)[order],
         values=values[order],
         noise_scales=noise_scales[order],
         trusted=np.concatenate(trusted)[order],
         dosing=dosing_of(history.treatments, vocabulary),
-        covariates=_covariates(history, vocabulary, layout, first_h),
+        covariates=covariates(history, vocabulary, layout.covariates, known_by_h),
         admitted_h=-math.inf if history.admitted_h is None else history.admitted_h,
     )
     return Encoded(trace, sources[order], tuple(thinned))
@@ -128,31 +130,3 @@ def _trusted(rows: Rows, signal: Signal) -> NDArray[np.bool_]:
         allowed = abs(fastest) * (latest_h - earlier_h) / 24 + NOISE_ALLOWANCE * abs(earlier)
         trusted[-1] = 0 <= worsening <= allowed
     return trusted
-
-
-def _covariates(history: History, vocabulary: Vocabulary, layout: Layout, first_h: float) -> Floats:
-    """Each is 0 for a typical patient, and where it is unknown."""
-    patient, main = history.patient, history.series[vocabulary.main_signal]
-    n_earlier = int(main.hours.searchsorted(first_h))
-    baseline = patient.baseline_creatinine_mg_dl
-    if baseline is None and n_earlier and "log_baseline" in layout.covariates:
-        baseline = float(np.quantile(main.values[:n_earlier], 0.25))
-    first_result_h = main.hours[min(n_earlier, len(main) - 1)]
-    since_h = history.treatments_known_since_h
-    treated_before = (since_h is not None and since_h > first_result_h - 72) or any(
-        run.start_h <= first_result_h and run.end_h > first_result_h - 72
-        for run in history.treatments
-    )
-    known = {
-        **patient.covariates,
-        "log_weight": math.log((patient.weight_kg or TYPICAL_WEIGHT_KG) / TYPICAL_WEIGHT_KG),
-        "age": ((patient.age_years or TYPICAL_AGE_YEARS) - TYPICAL_AGE_YEARS) / 20,
-        "female": {"female": 0.5, "male": -0.5, None: 0.0}[patient.sex],
-        "esrd": float(bool(patient.esrd)),
-        "log_baseline": math.log(baseline or 1.0),
-        # Stands in for the illness that led to treatment before the record begins.
-        "treated_before": float(treated_before),
-    }
-    if missing := [name for name in layout.covariates if name not in known]:
-        raise InvalidRequest(f"patient.covariates.{missing[0]}", "this model needs it; state it")
-    return np.array([known[name] for name in layout.covariates])

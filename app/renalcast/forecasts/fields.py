@@ -56,6 +56,8 @@ class Strict(BaseModel):
 Body = TypeVar("Body", bound=BaseModel)
 
 _MAX_PROBLEMS = 3
+# Reading a fault costs far more than finding it.
+_MAX_PROBLEMS_READ = 1_000
 _FIELD_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_ -]{0,39}")
 _FIXES_FOR_MISSING = {
     "treatments": "is required; give [] for no treatment, since unknown is not none",
@@ -87,6 +89,9 @@ def parse_body(model: type[Body], data: bytes | str | dict[str, Any]) -> Body:
             return model.model_validate_json(data)
         return model.model_validate(data)
     except ValidationError as error:
+        if error.error_count() > _MAX_PROBLEMS_READ:
+            problem = f"has over {_MAX_PROBLEMS_READ:,} faults, most likely unknown fields."
+            raise InvalidRequest("body", problem) from None
         details = error.errors(include_url=False, include_input=False)
     # A misspelt field is both unknown and missing. What is missing says more, so it leads.
     details.sort(key=lambda detail: detail["type"] == "extra_forbidden")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +44,8 @@ class Futures:
         self._follow_plan = follow
         self._given: dict[Plan, Given] = {}
         self.paths, self.history, self.vocabulary = paths, history, vocabulary
-        self.whole_hours = np.arange(math.floor(until_h) + 1.0)
-        self.hours = np.concatenate([self.whole_hours, np.unique(hours[hours % 1 > 0])])
+        whole_hours = np.arange(math.floor(until_h) + 1.0)
+        self.hours = np.concatenate([whole_hours, sorted(set(hours[hours % 1 > 0].tolist()))])
         self._order = self.hours.argsort()
         self._readings: dict[str, Reading] = {}
         self._dosings: dict[Plan, Dosing] = {}
@@ -57,7 +56,6 @@ class Futures:
 
     def given(self, plan: Plan) -> Given:
         """For a plan with rules, or usual care."""
-        plan = replace(plan, name="")
         if plan not in self._given:
             self._given[plan] = self._follow_plan(self.paths, plan)
         return self._given[plan]
@@ -66,15 +64,14 @@ class Futures:
         """The past's treatment, then the plan's."""
         if plan.rules or plan.usual_care:
             return self.given(plan).dosing
-        plan = replace(plan, name="")
         if plan not in self._dosings:
             treatments = (*self.history.treatments, *plan.treatments)
             self._dosings[plan] = dosing_of(treatments, self.vocabulary)
         return self._dosings[plan]
 
     def course(self, plan: Plan, signal: str) -> Course:
-        """At `self.hours`. Plans that differ only in name are followed once."""
-        key = replace(plan, name=""), signal
+        """At `self.hours`."""
+        key = plan, signal
         if key not in self._courses:
             if signal not in self._readings:
                 self._readings[signal] = self._reading(signal, self.hours)
@@ -84,11 +81,13 @@ class Futures:
     def crossed_by(self, plan: Plan, threshold: Threshold, hours: Floats) -> Floats:
         """The chance of having been beyond the threshold at any time up to each hour."""
         beyond = threshold.crossed_by(self.course(plan, threshold.signal).measured)
-        whole = beyond[: math.floor(hours.max()) + 1]
-        first_h = np.where(whole.any(0), whole.argmax(0), np.inf)
+        last_h = float(hours.max())
+        # Counting down in bytes finds each path's first crossing far faster than argmax does.
+        never = math.floor(last_h) + 1
+        first_h = never - (beyond[:never] * np.arange(never, 0, -1, dtype=np.uint8)[:, None]).max(0)
         # A path turns where treatment starts or stops, which need not be on a whole hour.
-        edges_h = self.dosing(plan).edges_h
-        edges_h = edges_h[(edges_h > 0) & (edges_h < hours.max()) & (edges_h % 1 > 0)]
+        edges = self.dosing(plan).edges_h.tolist()
+        edges_h = np.array([hour for hour in edges if 0 < hour < last_h and hour % 1])
         if len(edges_h):
             turns = self._follow(self._reading(threshold.signal, edges_h), plan, threshold.signal)
             at_turns_h = np.where(threshold.crossed_by(turns.measured), edges_h[:, None], np.inf)

@@ -52,7 +52,7 @@ def _as_asked(reference: Plan, case: Case) -> Plan:
             for run in plan.treatments
             if run.start_h < REFERENCE_HOURS
         )
-        if replace(plan, name=reference.name, treatments=early) == reference:
+        if replace(plan, treatments=early) == reference:
             return plan
     return reference
 

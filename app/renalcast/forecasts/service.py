@@ -10,7 +10,7 @@ import torch
 
 from renalcast.cgp.paths import Paths
 from renalcast.cgp.posterior import Conditioning
-from renalcast.cgp.traces import Traces
+from renalcast.cgp.traces import Traces, in_chunks
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.clinical.kidneys import about_kidneys
 from renalcast.clinical.plans import Plan
@@ -32,8 +32,6 @@ from renalcast.forecasts.usual_care import require_known_care
 from renalcast.forecasts.warnings import cautions
 
 NOTICE = "Research use only. Not validated for patient care."
-# Patients conditioned together. More would fall out of the processor's cache.
-CHUNK = 16
 # About how many times over the full sensitivity analysis follows each plan.
 FULL_ANALYSIS_PASSES = 6
 
@@ -68,10 +66,9 @@ def forecast_many(
             patients.append(_Patient(position, case, encoded, request.sensitivity))
         except RenalcastError as error:
             results[position] = error
-    patients.sort(key=lambda patient: len(patient.encoded.sources))
     with torch.inference_mode():
-        for first in range(0, len(patients), CHUNK):
-            results |= _answer_or_refuse(checkpoint, patients[first : first + CHUNK])
+        for chunk in in_chunks(patients, lambda patient: patient.encoded.trace):
+            results |= _answer_or_refuse(checkpoint, chunk)
     return [results[position] for position in range(len(requests))]
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from renalcast.cgp.clearance import MAX_NATIVE_RATE, TINY
+from renalcast.cgp.clearance import TINY
 from renalcast.cgp.dosing import Dosing
 from renalcast.cgp.layout import Floats
 from renalcast.cgp.paths import Paths
-from renalcast.cgp.prior import FIRST_KIND, GENERATION, NATIVE
+from renalcast.cgp.prior import FIRST_KIND, GENERATION, MAX_NATIVE_RATE, NATIVE
 
 
 @lru_cache(maxsize=2048)

@@ -1,8 +1,7 @@
 """The model card that training writes beside a checkpoint."""
 
-import re
-
 from renalcast.checkpoints.checkpoint import Checkpoint
+from renalcast.evaluation.tables import as_text
 
 
 def model_card(checkpoint: Checkpoint) -> str:
@@ -22,7 +21,7 @@ def model_card(checkpoint: Checkpoint) -> str:
     for cohort in manifest.data:
         left_out = "; ".join(f"{count} {reason}" for reason, count in cohort.left_out.items())
         lines.append(
-            f"| {_as_text(cohort.name)} | {cohort.stays} | {cohort.stays_trained_on} "
+            f"| {as_text(cohort.name)} | {cohort.stays} | {cohort.stays_trained_on} "
             f"| {cohort.treated_stays_trained_on} | {cohort.stays_held_out} "
             f"| {left_out or 'none'} |"
         )
@@ -38,14 +37,14 @@ def model_card(checkpoint: Checkpoint) -> str:
             lines.append(f"Adapted from checkpoint `{run.adapted_from}`.")
         if run.held_out_before is not None:
             lines.append(
-                f"On held-out people the log score per result went from {run.held_out_before:.3f} "
+                f"On held-out people the objective went from {run.held_out_before:.3f} "
                 f"to {run.held_out_after:.3f}."
             )
     lines += ["", "## Treatment seen", "", *_treatment_seen(checkpoint)]
     lines += ["", "## Bedside cases", ""]
     for case in manifest.cases:
         verdict = "Passed" if case.passed else "**FAILED**"
-        lines.append(f"- {verdict}: {_as_text(case.name)} ({_as_text('; '.join(case.findings))}).")
+        lines.append(f"- {verdict}: {as_text(case.name)} ({as_text('; '.join(case.findings))}).")
     if not manifest.cases:
         lines.append("The recipe has none.")
     return "\n".join(lines) + "\n"
@@ -66,9 +65,5 @@ def _treatment_seen(checkpoint: Checkpoint) -> list[str]:
     kinds = checkpoint.recipe.vocabulary.treatments
     for (name, kind), count in zip(kinds.items(), experience.treated, strict=True):
         change = f"{slopes[name] / 10:+.1%}" if slopes else "not refitted"
-        lines.append(f"| {_as_text(kind.label)} | {count:,.0f} | {change} |")
+        lines.append(f"| {as_text(kind.label)} | {count:,.0f} | {change} |")
     return lines
-
-
-def _as_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|#])", r"\\\1", " ".join(text.split()))

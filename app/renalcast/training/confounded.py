@@ -4,6 +4,7 @@ Two short refits start from the main fit, at opposite strengths and on the same 
 difference cancels the drift they share, and gives how the parameters move per unit of strength.
 """
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -75,10 +76,10 @@ def parameter_drift(
             recipe.model_copy(update={"training": short}),
             windows,
             Windows([], [], recipe),
+            copy.deepcopy(main.parameters),
             seed=main.seed,
             processes=main.processes,
         )
-        refit.parameters.load_state_dict(main.parameters.state_dict())
         refit.run(
             progress_file and progress_file.with_stem(f"{progress_file.stem}-refit-{done}"),
             lambda step, done=done: on_step(done + step, 2 * steps),  # type: ignore[misc]

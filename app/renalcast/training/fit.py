@@ -1,7 +1,7 @@
-"""Fitting the outcome GP by mini-batch Adam, with early stopping on held-out people."""
+"""Fitting the outcome GP: by mini-batch Adam with early stopping, or by L-BFGS on one batch."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,14 +12,18 @@ from torch import Tensor
 
 from renalcast.cgp.parameters import Parameters
 from renalcast.cgp.prior import Prior
+from renalcast.cgp.traces import Traces, in_chunks
 from renalcast.checkpoints.recipe import Recipe
-from renalcast.training.objective import log_score
+from renalcast.policy.model import Policy
+from renalcast.training.ahead import Origins, forecast_score
+from renalcast.training.objective import log_likelihood
 from renalcast.training.processes import Processes
 from renalcast.training.windows import Windows
 
-CHECK_EVERY_STEPS = 25
-PATIENCE_STEPS = 150
-MAX_HELD_OUT_WINDOWS = 384
+CHECK_EVERY_STEPS = 50
+PATIENCE_STEPS = 200
+# The held-out sample is at most this many batches.
+HELD_OUT_BATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,45 @@ class Fit:
     held_out_after: float | None
 
 
+class Objective:
+    """The mean likelihood of windows, plus the mean score of forecasts if the recipe has one."""
+
+    def __init__(
+        self, recipe: Recipe, windows: Windows, policy: Policy | None, processes: Processes
+    ) -> None:
+        self.recipe, self.windows, self.processes = recipe, windows, processes
+        self.origins = (
+            Origins(windows, policy, recipe) if policy and recipe.training.ahead else None
+        )
+
+    def sample(self, seed: Sequence[int], batches: int = 1) -> Callable[[Prior], Tensor]:
+        """This process's share of the objective on one random sample."""
+        settings, generator = self.recipe.training, np.random.default_rng(seed)
+        drawn = self.windows.draw(settings.batch_size * batches, generator)
+        traces = [self.windows.trace(window) for window in self.processes.share(drawn)]
+        chunks = in_chunks(traces, lambda trace: trace)
+        padded = [Traces(chunk, self.windows.layout, self.processes.device) for chunk in chunks]
+        n_origins, origins = 0, []
+        if self.origins and settings.ahead:
+            n_origins = settings.ahead.batch_size * batches
+            origins = self.origins.origins(
+                self.processes.share(self.origins.draw(n_origins, generator))
+            )
+
+        def score(prior: Prior) -> Tensor:
+            total = prior.noise_variance.new_zeros(())
+            for batch in padded:
+                conditioning = self.windows.condition(prior, batch)
+                total = total + log_likelihood(conditioning, self.recipe) / len(drawn)
+            return (
+                total + forecast_score(prior, origins, self.recipe) / n_origins
+                if origins
+                else total
+            )
+
+        return score
+
+
 class Fitting:
     """One run. Each batch depends on the seed and the step alone, so a run resumes exactly."""
 
@@ -39,91 +82,106 @@ class Fitting:
         recipe: Recipe,
         training: Windows,
         held_out: Windows,
+        parameters: Parameters,
         *,
+        policy: Policy | None = None,
         seed: int = 0,
-        centres: Mapping[str, Tensor] | None = None,
         processes: Processes | None = None,
     ) -> None:
+        """Without a `policy` to weight by, the objective is the likelihood alone."""
         self.settings, self.training, self.seed = recipe.training, training, seed
         self.processes = processes or Processes()
-        self.parameters = Parameters(recipe.model, centres).to(self.processes.device)
+        self.parameters = parameters.to(self.processes.device)
         self.raw: Tensor = self.parameters.raw_deviation
-        self.optimiser = torch.optim.Adam([self.raw], betas=(0.9, 0.99))
-        checked = held_out.draw(MAX_HELD_OUT_WINDOWS, np.random.default_rng(seed))
-        self.held_out = [held_out.trace(window) for window in checked]
+        self.objective = Objective(recipe, training, policy, self.processes)
+        checks = Objective(recipe, held_out, policy, self.processes)
+        self.held_out = checks.sample([seed], HELD_OUT_BATCHES) if held_out else None
         self.step = 0
         # The held-out score at each check, and the parameters at the best of them.
         self.scores: list[float] = []
-        self.best = self.raw.detach().clone()
+        self.best, self.best_step = self.raw.detach().clone(), 0
 
     def run(
         self, progress_file: Path | None = None, on_step: Callable[[int], None] = lambda _: None
     ) -> Fit:
-        saved = progress_file.read_bytes() if progress_file and progress_file.exists() else None
-        if saved := self.processes.from_leader(saved):
-            self._resume(safetensors.torch.load(saved))
+        if self.settings.optimiser == "lbfgs":
+            self._run_lbfgs(on_step)
         else:
-            self._check()
-        while self.step < min(self.settings.steps, self._best_step + PATIENCE_STEPS):
-            self._descend()
-            if self.step % CHECK_EVERY_STEPS == 0 or self.step == self.settings.steps:
-                self._check()
-                if progress_file and self.processes.leads:
-                    self._save(progress_file)
-            on_step(self.step)
+            self._run_adam(progress_file, on_step)
         with torch.no_grad():
             self.raw.copy_(self.best)
             values = {path: value.cpu() for path, value in self.parameters.values().items()}
         before, after = (self.scores[0], max(self.scores)) if self.scores else (None, None)
-        return Fit(values, self.step, self._best_step, before, after)
+        return Fit(values, self.step, self.best_step, before, after)
 
-    @property
-    def _best_step(self) -> int:
-        if not self.scores:
-            return self.step
-        return min(self.step, int(np.argmax(self.scores)) * CHECK_EVERY_STEPS)
+    def _run_lbfgs(self, on_step: Callable[[int], None]) -> None:
+        score = self.objective.sample([self.seed])
 
-    def _descend(self) -> None:
-        settings, processes = self.settings, self.processes
-        batch = self.training.draw(
-            settings.batch_size, np.random.default_rng([self.seed, self.step])
-        )
-        traces = [self.training.trace(window) for window in processes.share(batch)]
-        prior = Prior(self.training.layout, self.parameters.values())
-        score = log_score(prior, traces, settings.signal_weights, self.training.condition)
-        score = score / len(batch)
-        score = score + self.parameters.log_prior() / (len(self.training) * processes.count)
-        (gradient,) = torch.autograd.grad(-score, self.raw)
-        self.raw.grad = processes.total(gradient)
-        cooling = (1 + math.cos(math.pi * self.step / settings.steps)) / 2
-        self.optimiser.param_groups[0]["lr"] = settings.learning_rate * cooling
-        self.optimiser.step()
-        self.step += 1
+        def loss() -> Tensor:
+            self.step += 1
+            on_step(min(self.step, self.settings.steps))
+            return self._loss(score)
+
+        self._check()
+        torch.optim.LBFGS(
+            [self.raw],
+            max_iter=self.settings.steps,
+            max_eval=self.settings.steps,
+            tolerance_change=1e-7,
+            line_search_fn="strong_wolfe",
+        ).step(loss)  # type: ignore[no-untyped-call]
+        self._check()
+
+    def _run_adam(self, progress_file: Path | None, on_step: Callable[[int], None]) -> None:
+        settings, adam = self.settings, torch.optim.Adam([self.raw], betas=(0.9, 0.99))
+        saved = progress_file.read_bytes() if progress_file and progress_file.exists() else None
+        if saved := self.processes.from_leader(saved):
+            self._resume(safetensors.torch.load(saved), adam)
+        else:
+            self._check()
+        while self.step < min(settings.steps, self.best_step + PATIENCE_STEPS):
+            self._loss(self.objective.sample([self.seed, self.step]))
+            cooling = (1 + math.cos(math.pi * self.step / settings.steps)) / 2
+            adam.param_groups[0]["lr"] = settings.learning_rate * cooling
+            adam.step()
+            self.step += 1
+            if self.step % CHECK_EVERY_STEPS == 0 or self.step == settings.steps:
+                self._check()
+                if progress_file and self.processes.leads:
+                    self._save(progress_file, adam)
+            on_step(self.step)
+
+    def _loss(self, score: Callable[[Prior], Tensor]) -> Tensor:
+        """The negative objective over all processes. Its gradient is left on the parameters."""
+        log_prior = self.parameters.log_prior() / (len(self.training) * self.processes.count)
+        loss = -score(self._prior()) - log_prior
+        (gradient,) = torch.autograd.grad(loss, self.raw)
+        self.raw.grad = self.processes.total(gradient)
+        return self.processes.total(loss.detach())
+
+    def _prior(self) -> Prior:
+        return Prior(self.training.layout, self.parameters.values())
 
     @torch.no_grad()
     def _check(self) -> None:
         if self.held_out:
-            prior = Prior(self.training.layout, self.parameters.values())
-            score = log_score(
-                prior, self.processes.share(self.held_out), self.settings.signal_weights
-            )
-            n_results = sum(len(trace.hours) for trace in self.held_out)
-            self.scores.append(float(self.processes.total(score)) / n_results)
-        if self._best_step == self.step:
-            self.best = self.raw.detach().clone()
+            self.scores.append(float(self.processes.total(self.held_out(self._prior()))))
+        if not self.scores or self.scores[-1] == max(self.scores):
+            self.best, self.best_step = self.raw.detach().clone(), self.step
 
-    def _save(self, path: Path) -> None:
-        state = {"raw": self.raw.detach(), "best": self.best, **self.optimiser.state[self.raw]}
+    def _save(self, path: Path, adam: torch.optim.Adam) -> None:
+        state = {"raw": self.raw.detach(), "best": self.best, **adam.state[self.raw]}
         state["scores"] = torch.tensor(self.scores, dtype=torch.float64)
+        state["best_step"] = torch.tensor(self.best_step)
         path.parent.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_suffix(".tmp")
         unfinished.write_bytes(safetensors.torch.save(state))
         unfinished.replace(path)
 
     @torch.no_grad()
-    def _resume(self, state: dict[str, Tensor]) -> None:
+    def _resume(self, state: dict[str, Tensor], adam: torch.optim.Adam) -> None:
         self.raw.copy_(state.pop("raw"))
         self.best.copy_(state.pop("best"))
-        self.scores = state.pop("scores").tolist()
+        self.scores, self.best_step = state.pop("scores").tolist(), int(state.pop("best_step"))
         self.step = int(state["step"])
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": {0: state}})
+        adam.load_state_dict({**adam.state_dict(), "state": {0: state}})

@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
+from renalcast.cgp.parameters import Parameters
 from renalcast.checkpoints.checkpoint import CONFOUNDING, OUTCOME, Checkpoint, policy_sets
 from renalcast.checkpoints.manifest import CohortUsed, Manifest, TrainingRun
 from renalcast.checkpoints.recipe import Recipe
@@ -84,18 +85,6 @@ def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = N
 
     data = (*(parent.manifest.data if parent else ()), *(own.summary for own in splits))
     manifest = Manifest(recipe=recipe, data=data)
-    fitting = Fitting(
-        recipe,
-        training,
-        held_out,
-        seed=options.seed,
-        centres=parent.parameter_sets[OUTCOME] if parent else None,
-        processes=options.processes,
-    )
-    fit = fitting.run(
-        _progress_file(manifest, options),
-        lambda step: options.on_progress("Fitting", step, recipe.training.steps),
-    )
     stays = _Chosen(cohorts, splits)
     policy, experience = learn_doctors(
         recipe,
@@ -104,8 +93,27 @@ def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = N
         parent,
         lambda done: options.on_progress("Learning the policy", done, len(stays)),
     )
-    parameter_sets = {OUTCOME: fit.values, **policy_sets(policy, experience)}
     treated = sum(own.summary.treated_stays_trained_on for own in splits)
+    enough = recipe.training.treated_stays_for_every_class
+    parameters = Parameters(
+        recipe.model,
+        parent.parameter_sets[OUTCOME] if parent else None,
+        every_class=enough is not None and treated >= enough,
+    )
+    fitting = Fitting(
+        recipe,
+        training,
+        held_out,
+        parameters,
+        policy=policy,
+        seed=options.seed,
+        processes=options.processes,
+    )
+    fit = fitting.run(
+        _progress_file(manifest, options),
+        lambda step: options.on_progress("Fitting", step, recipe.training.steps),
+    )
+    parameter_sets = {OUTCOME: fit.values, **policy_sets(policy, experience)}
     if treated >= ENOUGH_TREATED_STAYS and recipe.confounding.refit_share:
         fitted = Checkpoint(manifest, dict(parameter_sets))
         parameter_sets[CONFOUNDING] = _under_confounding(fitted, fitting, options)

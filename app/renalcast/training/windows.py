@@ -1,6 +1,8 @@
 """Stays cut into windows as long as the model's, and mini-batches drawn from them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +17,22 @@ from renalcast.errors import InvalidCohort, InvalidRequest
 from renalcast.forecasts.encoding import encode
 
 
-def window_ends_h(stay: Stay, recipe: Recipe) -> list[float]:
+class Place(NamedTuple):
+    source: int
+    stay: int
+    end_h: float
+    # How many results of the main signal the window holds.
+    results: int
+
+
+def window_ends(stay: Stay, recipe: Recipe) -> Iterator[tuple[float, int]]:
     """Windows that end on a result of the main signal, and hold each such result once."""
     hours = stay.history.series[recipe.vocabulary.main_signal].hours
     hours = hours[hours <= trusted_until_h(stay, recipe)]
-    ends_h = []
     while len(hours):
-        ends_h.append(float(hours[-1]))
-        hours = hours[hours < hours[-1] - recipe.vocabulary.window_hours]
-    return ends_h
+        earlier = hours[hours < hours[-1] - recipe.vocabulary.window_hours]
+        yield float(hours[-1]), len(hours) - len(earlier)
+        hours = earlier
 
 
 class Windows:
@@ -36,13 +45,13 @@ class Windows:
         self.cohorts = cohorts
         self.vocabulary, self.layout = recipe.vocabulary, recipe.layout()
         self.places = [
-            (source, index, end_h)
+            Place(source, index, *end)
             for source, indices in enumerate(chosen)
             for index in indices
-            for end_h in window_ends_h(cohorts[source][index], recipe)
+            for end in window_ends(cohorts[source][index], recipe)
         ]
         # A cohort is drawn by the root of its size, or a large one would drown the others.
-        sources = np.array([source for source, _, _ in self.places], dtype=int)
+        sources = np.array([place.source for place in self.places], dtype=int)
         self.weights = np.bincount(sources)[sources] ** -0.5
 
     def __len__(self) -> int:
@@ -55,17 +64,21 @@ class Windows:
         chances = self.weights / self.weights.sum()
         return [int(index) for index in generator.choice(len(self), size, False, chances)]
 
+    def stay(self, window: int) -> Stay:
+        place = self.places[window]
+        return self.cohorts[place.source][place.stay]
+
     def history(self, window: int) -> History:
-        source, index, end_h = self.places[window]
-        return self.cohorts[source][index].history.as_of(end_h)
+        return self.stay(window).history.as_of(self.places[window].end_h)
 
     def condition(self, prior: Prior, batch: Traces) -> Conditioning:
         return Conditioning(prior, batch)
 
     def trace(self, window: int) -> Trace:
+        return self.encoded(self.stay(window), self.places[window].end_h, -math.inf)
+
+    def encoded(self, stay: Stay, end_h: float, known_by_h: float) -> Trace:
         try:
-            return encode(self.history(window), self.vocabulary, self.layout).trace
+            return encode(stay.history.as_of(end_h), self.vocabulary, self.layout, known_by_h).trace
         except InvalidRequest as error:
-            source, index, _ = self.places[window]
-            stay = self.cohorts[source][index]
             raise InvalidCohort(f"patient {stay.patient_id}: {error}") from None

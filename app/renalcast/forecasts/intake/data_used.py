@@ -10,8 +10,10 @@ from renalcast.forecasts.answer import DataUsed, LastResult
 from renalcast.forecasts.intake.measurements import Measurements
 
 
-def first_used_h(history: History, vocabulary: Vocabulary) -> float:
-    """Results before this hour inform the baseline only."""
+def first_used_h(history: History, vocabulary: Vocabulary, signal: str | None = None) -> float:
+    """Results before this hour inform the baseline only. The default signal is the main one."""
+    if signal and vocabulary.signals[signal].collected and history.collected_since_h is not None:
+        return history.collected_since_h
     since_h = history.treatments_known_since_h
     return -vocabulary.window_hours if since_h is None else max(since_h, -vocabulary.window_hours)
 
@@ -23,10 +25,10 @@ def account(
     vocabulary: Vocabulary,
     assumed: list[str],
 ) -> DataUsed:
-    first_h = first_used_h(history, vocabulary)
     counts: dict[str, int] = {}
     last_results: dict[str, LastResult] = {}
     for name, series in history.series.items():
+        first_h = first_used_h(history, vocabulary, name)
         counts[name] = len(series) - int(series.hours.searchsorted(first_h))
         unit = measurements.display[name]
         last_results[name] = {

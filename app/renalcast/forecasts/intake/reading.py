@@ -51,9 +51,13 @@ def read_request(request: ForecastRequest, vocabulary: Vocabulary) -> Case:
     if about_kidneys(vocabulary):
         fall = unexplained_fall(history, first_used_h(history, vocabulary))
     if fall and fall.confirmed:
-        history = replace(history, treatments_known_since_h=fall.end_h)
+        history = replace(
+            history,
+            treatments_known_since_h=fall.end_h,
+            collected_since_h=first_used_h(history, vocabulary),
+        )
         assumed.append(
-            "Dialysis that is not recorded may have been given, so results from more than "
+            "Dialysis that is not recorded may have been given, so lab results from more than "
             f"{abs(fall.end_h):.1f} h before as_of inform the baseline only."
         )
 
