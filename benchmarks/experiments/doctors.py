@@ -9,8 +9,8 @@ import polars as pl
 from benchmarks.experiments.engine import with_training, without_refits
 from benchmarks.experiments.results import Panel, Results, mean_and_sd, table
 from benchmarks.experiments.wards import simulated_ward, untreated_targets
+from benchmarks.peers.boosting import boosted_median
 from benchmarks.peers.task import Task
-from benchmarks.peers.trees import boosted_median
 from renalcast.cgp.layout import Floats
 from renalcast.checkpoints.recipe import Recipe, load_recipe
 from renalcast.cohorts.cohort import Cohort
@@ -99,4 +99,6 @@ def run(runs: int = 1, stays: int = 1000, steps: int | None = None) -> Results:
     }
     panel = Panel("Untreated creatinine at 48 h", "Doctors", "Bias, %", list(EAGERNESS), lines)
     picture = "![Bias of untreated forecasts by training cohort](images/experiment-doctors.svg)"
-    return Results({"doctors": f"{sizes}\n\n{table(header, rows)}\n\n{picture}"}, {"doctors": [panel]})
+    return Results(
+        {"doctors": f"{sizes}\n\n{table(header, rows)}\n\n{picture}"}, {"doctors": [panel]}
+    )

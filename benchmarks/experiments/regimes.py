@@ -1,6 +1,7 @@
 """Schulam and Saria's regimes: do risk scores depend on the policy that treated the cohort?"""
 
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,12 +24,11 @@ from renalcast.cgp.layout import Floats
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.checkpoints.recipe import load_recipe
 from renalcast.cohorts.requests import request_at
-from renalcast.training.train import train
+from renalcast.training.train import Options, train
 
 # The output of the authors' simulator, which is kept outside the project.
 AUTHORS_TRACES = Path(__file__).parents[3] / "shared" / "data" / "schulam-sim"
-# The baseline is the same model, with later doses erased from the record and left in the results.
-DOSES_RECORDED_UNTIL_H = {"CGP": np.inf, "Baseline": DECISION_H}
+METHODS = ("CGP", "Baseline")
 TARGETS = {"24 h": "y24_untreated", "Last result": "last_y_untreated"}
 # Δ / τ / AUC in regimes A, B and C: the authors' code on their traces, and their talk.
 AUTHORS = {
@@ -53,9 +53,17 @@ class Score(NamedTuple):
     mae: float
 
 
-def fit(traces: pl.DataFrame, method: str) -> Checkpoint:
+def fits(traces: pl.DataFrame) -> Iterator[Checkpoint]:
+    """The CGP, then the baseline: later doses are erased from its record, but not their effects.
+
+    The baseline starts from the CGP's fit. From the recipe's start it merges two of the classes,
+    which would flatter the comparison.
+    """
     recipe = without_refits(load_recipe("schulam"))
-    return train(recipe, [as_cohort(as_tables(traces, DOSES_RECORDED_UNTIL_H[method]), recipe)])
+    cgp = train(recipe, [as_cohort(as_tables(traces), recipe)])
+    yield cgp
+    erased = as_cohort(as_tables(traces, doses_recorded_until_h=DECISION_H), recipe)
+    yield train(recipe, [erased], Options(parent=cgp))
 
 
 def untreated_means(checkpoint: Checkpoint, study: Study) -> dict[str, Floats]:
@@ -87,27 +95,28 @@ def score(means: Floats, means_under_a: Floats, truth: Floats) -> Score:
     )
 
 
-def scores(study: Study, method: str) -> dict[str, dict[Regime, Score]]:
-    """By target and regime."""
+def scores(study: Study, methods: Sequence[str] = METHODS) -> dict[tuple[str, str, Regime], Score]:
+    """By method, target and regime. `methods` may leave out the baseline."""
     means = {
-        regime: untreated_means(fit(traces, method), study)
+        (method, regime): untreated_means(checkpoint, study)
         for regime, traces in study.training.items()
+        for method, checkpoint in zip(methods, fits(traces), strict=False)
     }
     return {
-        target: {
-            regime: score(own[target], means[Regime.A][target], study.truth[column].to_numpy())
-            for regime, own in means.items()
-        }
+        (method, target, regime): score(
+            own[target], means[method, Regime.A][target], study.truth[column].to_numpy()
+        )
+        for (method, regime), own in means.items()
         for target, column in TARGETS.items()
     }
 
 
 def on_authors_traces() -> str:
     study = read_study(AUTHORS_TRACES)
-    found = {method: scores(study, method) for method in DOSES_RECORDED_UNTIL_H}
+    found = scores(study)
     rows = []
     for (target, method), published in AUTHORS.items():
-        own = found[method][target]
+        own = {regime: found[method, target, regime] for regime in study.training}
         cells = [f"{s.delta:.4f} / {s.tau:.3f} / {s.auc:.3f}" for s in own.values()]
         rows.append([target, f"**{method}, here**", *cells, f"{own[Regime.A].mae:.3f}"])
         mae = AUTHORS_MAE[method] if target == "24 h" else ""
@@ -123,11 +132,11 @@ def run(runs: int = 5) -> Results:
     else:
         print(f"Skipped the authors' traces: there is no {AUTHORS_TRACES}", file=sys.stderr)
 
-    studies = [simulate_study(seed) for seed in range(runs)]
+    by_run = [scores(simulate_study(seed)) for seed in range(runs)]
     # By method: (runs, regimes, the fields of Score).
     found = {
-        method: np.array([list(scores(study, method)["24 h"].values()) for study in studies])
-        for method in DOSES_RECORDED_UNTIL_H
+        method: np.array([[own[method, "24 h", regime] for regime in Regime] for own in by_run])
+        for method in METHODS
     }
     rows = [
         [

@@ -21,7 +21,9 @@ def authors_study():
 
 def scores_at_24_h(study, method, *chosen):
     training = {regime: study.training[regime] for regime in chosen}
-    return regimes.scores(Study(training, study.test, study.truth), method)["24 h"]
+    methods = regimes.METHODS[: regimes.METHODS.index(method) + 1]
+    found = regimes.scores(Study(training, study.test, study.truth), methods)
+    return {regime: found[method, "24 h", regime] for regime in chosen}
 
 
 def test_the_cgp_ranks_patients_alike_under_opposite_policies():
