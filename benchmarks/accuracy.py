@@ -18,7 +18,7 @@ import torch
 
 from benchmarks import accuracy_tables as tables
 from benchmarks.accuracy_tasks import CHALLENGE, EICU, FOLDS, MIMIC, RealStays, SimulatedWard
-from benchmarks.peers import engine, lstm, trees
+from benchmarks.peers import bart, boosting, engine, lstm
 from benchmarks.peers.cache import Method, Predictions, digest, peer_code, product_code
 from benchmarks.peers.task import Task
 from renalcast.checkpoints.choice import choose_checkpoint
@@ -26,13 +26,14 @@ from renalcast.checkpoints.recipe import Recipe, load_recipe
 from renalcast.checkpoints.store import load_checkpoints
 from renalcast.evaluation.evaluate import evaluate
 
+RESULTS = "\n## Results\n"
 PARTS = ("real", "ward", "shipped")
 SUPERVISED = {
     method.name: method
     for method in (
         Method(tables.LAST_VALUE, peer_code(), engine.last_value),
-        Method(tables.BOOSTED, peer_code("features", "trees"), trees.boosted),
-        Method(tables.BART, peer_code("features", "trees"), trees.bart),
+        Method(tables.BOOSTED, peer_code("features", "boosting"), boosting.boosted),
+        Method(tables.BART, peer_code("features", "bart"), bart.bart),
         Method(tables.LSTM, peer_code("features", "lstm"), lstm.lstm),
     )
 }
@@ -62,8 +63,8 @@ class Benchmark:
         yield from tables.day_7(task.tests, found)
 
         task, version = self.simulated.counterfactuals(), SUPERVISED[tables.BOOSTED].version
-        boosted = Method(tables.BOOSTED, version, trees.boosted_median)
-        told = Method(tables.TOLD, version, trees.boosted_median)
+        boosted = Method(tables.BOOSTED, version, boosting.boosted_median)
+        told = Method(tables.TOLD, version, boosting.boosted_median)
         found = self._run([SUPERVISED[tables.LAST_VALUE], boosted], [task])
         found |= self._run([told], [self.simulated.told_the_truth()])
         found |= self._run([self.additive, self.ours], [task])
@@ -72,6 +73,7 @@ class Benchmark:
     def shipped(self) -> Iterator[str]:
         checkpoint = choose_checkpoint(load_checkpoints(self.arguments.models), None)
         task = self.simulated.counterfactuals()
+        yield f"The shipped checkpoint is {checkpoint.name} {checkpoint.version}."
         yield from tables.shipped_on_ward(task.tests, engine.served(checkpoint, task))
         overall = {}
         for name in (MIMIC, EICU, CHALLENGE):
@@ -110,18 +112,25 @@ def main() -> None:
     )
     default_cache = platformdirs.user_cache_path("renalcast") / "accuracy"
     parser.add_argument("--cache", type=Path, default=default_cache)
+    parser.add_argument("--write", type=Path, help=f"a page whose {RESULTS.strip()!r} to replace")
     arguments = parser.parse_args()
     if {"real", "shipped"} & set(arguments.parts) and not (arguments.data / MIMIC).is_dir():
         parser.error(f"{arguments.data} has no {MIMIC}; give --data, or run --parts ward")
 
     torch.set_num_threads(1)
+    blocks = []
     with tempfile.TemporaryDirectory() as scratch:
         benchmark = Benchmark(arguments, Path(scratch))
         for part in arguments.parts:
             for block in filter(None, getattr(benchmark, part)()):
-                print(block.rstrip(), end="\n\n", flush=True)
+                blocks.append(block.rstrip())
+                print(blocks[-1], end="\n\n", flush=True)
     if outdated := benchmark.predictions.outdated:
-        print(f"Shown as an earlier version predicted: {', '.join(sorted(outdated))}.")
+        blocks.append(f"Shown as an earlier version predicted: {', '.join(sorted(outdated))}.")
+        print(blocks[-1])
+    if arguments.write:
+        method = arguments.write.read_text().partition(RESULTS)[0]
+        arguments.write.write_text(method + "\n".join([RESULTS, "\n\n".join(blocks), ""]))
 
 
 if __name__ == "__main__":

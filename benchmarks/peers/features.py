@@ -23,7 +23,7 @@ def feature_matrix(task: Task, targets: pl.DataFrame) -> np.ndarray:
     rows, blocks = [], []
     for moment in moments(task, targets):
         past = history_features(moment.history)
-        ahead = _ahead(moment.history, moment.plan, moment.horizons_h)
+        ahead = plan_features(moment.history, moment.plan, moment.horizons_h)
         blocks.append(np.hstack([np.tile(past, (len(ahead), 1)), ahead]).astype(np.float32))
         rows += moment.rows
     return np.vstack(blocks)[np.argsort(rows)]
@@ -89,7 +89,7 @@ def _lab(history: History, name: str) -> list[float]:
     return found
 
 
-def _ahead(history: History, plan: list[Treatment], horizons_h: np.ndarray) -> np.ndarray:
+def plan_features(history: History, plan: list[Treatment], horizons_h: np.ndarray) -> np.ndarray:
     """The horizon, and the treatment from the last result up to it: (horizons, features)."""
     runs = [*history.treatments, *plan]
     last_result_h = np.full(len(horizons_h), history.series[SIGNAL].hours[-1])

@@ -8,15 +8,23 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from benchmarks.peers.features import CLEARANCES, LABS, doses, history_features, urine_rates
+from benchmarks.peers.features import (
+    CLEARANCES,
+    LABS,
+    doses,
+    history_features,
+    plan_features,
+    urine_rates,
+)
 from benchmarks.peers.task import PERCENTS, SIGNAL, Moment, Task, log_ratios, moments, predictions
 
 STEP_H = 6
 PAST_EDGES_H = np.arange(-192.0, 1, STEP_H)
 CHANCES = torch.tensor(PERCENTS) / 100
-WIDTHS = (24, 48)
-BATCH = 128
-MAX_EPOCHS = 25
+# The width of the network, and the dropout on the summary of the history.
+SHAPES = ((24, 0.1), (48, 0.1), (48, 0.5))
+BATCH = 64
+MAX_EPOCHS = 30
 PATIENCE = 3
 
 
@@ -29,18 +37,20 @@ class Sequences:
     plan: Tensor
     moment: Tensor
     steps_ahead: Tensor
-    # The treatment in the last hours before each target, which is finer than a step.
-    lately: Tensor
+    # The plan as the trees see it, which is finer than a step.
+    dosing: Tensor
 
 
 class Network(nn.Module):
-    def __init__(self, like: Sequences, width: int) -> None:
+    def __init__(self, like: Sequences, width: int, summary_dropout: float) -> None:
         super().__init__()
         self.reader = nn.LSTM(like.past.shape[-1], width, batch_first=True)
-        self.summary = nn.Sequential(nn.Linear(like.summary.shape[-1], width), nn.Tanh())
+        self.summary = nn.Sequential(
+            nn.Dropout(summary_dropout), nn.Linear(like.summary.shape[-1], width), nn.Tanh()
+        )
         self.writer = nn.LSTM(like.plan.shape[-1] + width, width, batch_first=True)
         self.head = nn.Sequential(
-            nn.Linear(width + 1 + like.lately.shape[-1], width),
+            nn.Linear(width + 1 + like.dosing.shape[-1], width),
             nn.SiLU(),
             nn.Linear(width, len(PERCENTS)),
         )
@@ -56,27 +66,29 @@ class Network(nn.Module):
         summary = self.dropout(self.summary(data.summary[chosen]))
         inputs = torch.cat([plan, summary[:, None].expand(-1, plan.shape[1], -1)], -1)
         states = self.dropout(self.writer(inputs, state)[0][position, step])
-        changes = self.head(torch.cat([states, (ahead - step)[:, None], data.lately[rows]], -1))
+        changes = self.head(torch.cat([states, (ahead - step)[:, None], data.dosing[rows]], -1))
         return 0.3 * changes + 0.5 * (CHANCES - 0.5)
 
 
 def lstm(task: Task) -> pl.DataFrame:
-    """Chooses its width and its epoch on the people kept back."""
+    """Chooses its shape and its epoch on the people kept back."""
     examples, tests = task.main_examples, task.main_tests
     asked = pl.concat([examples, tests], how="diagonal")
     data = _sequences(list(moments(task, asked)), len(examples))
-    fits = [_fit(data, examples, width) for width in WIDTHS]
+    fits = [_fit(data, examples, shape) for shape in SHAPES]
     _, network = min(fits, key=lambda fit: fit[0])
     with torch.no_grad():
         found = network(data, torch.arange(len(examples), len(asked)))
     return predictions(tests, found.numpy())
 
 
-def _fit(data: Sequences, examples: pl.DataFrame, width: int) -> tuple[float, Network]:
+def _fit(
+    data: Sequences, examples: pl.DataFrame, shape: tuple[int, float]
+) -> tuple[float, Network]:
     torch.manual_seed(0)
     outcomes = torch.tensor(log_ratios(examples), dtype=torch.float32)
     weights, validates = examples["weight"].to_torch().float(), examples["validates"].to_torch()
-    network = Network(data, width)
+    network = Network(data, *shape)
     optimiser = torch.optim.AdamW(network.parameters(), 4e-3, weight_decay=0.05)
     # An average of the weights is steadier than the last step's, and scores better.
     averaged = torch.optim.swa_utils.AveragedModel(
@@ -112,14 +124,14 @@ def _sequences(asked: list[Moment], n_examples: int) -> Sequences:
     order = np.argsort([row for moment in asked for row in moment.rows])
     moment_of = np.repeat(np.arange(len(asked)), [len(moment.rows) for moment in asked])[order]
     summaries = np.array([history_features(moment.history) for moment in asked])
+    planned = [plan_features(each.history, each.plan, each.horizons_h) for each in asked]
+    dosing = np.log1p(np.vstack(planned)[order])
     arrays = {
         "past": np.array([_past(moment) for moment in asked]),
         "summary": _standardised(summaries, summaries[np.unique(moment_of[:n_examples])]),
         "plan": np.array([_dosed(moment.plan, edges_h[:-1], edges_h[1:]) for moment in asked]),
         "steps_ahead": np.concatenate([moment.horizons_h for moment in asked])[order] / STEP_H,
-        "lately": np.vstack(
-            [_dosed(each.plan, each.horizons_h - STEP_H, each.horizons_h) for each in asked]
-        )[order],
+        "dosing": _standardised(dosing, dosing[:n_examples]),
     }
     tensors = {name: torch.tensor(array, dtype=torch.float32) for name, array in arrays.items()}
     return Sequences(moment=torch.tensor(moment_of), **tensors)

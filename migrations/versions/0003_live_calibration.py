@@ -16,6 +16,7 @@ def _of_record(name: str) -> sa.Column[int]:
 
 
 def upgrade() -> None:
+    op.create_index("records_by_as_of", "records", ["patient_id", "as_of"])
     op.create_table(
         "calibration_examined",
         _of_record("record"),

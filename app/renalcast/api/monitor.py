@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from statistics import fmean
 
 from prometheus_client.core import GaugeMetricFamily
@@ -23,7 +22,7 @@ UNREADABLE = "a forecast could not be made again"
 _RECORDS_A_TURN = 500
 _SECONDS_A_TURN = 1.0
 # Scoring rests this many times as long as it has worked, so that callers come first.
-_REST = 4.0
+_REST = 9.0
 _MAX_FORECASTS_A_RECORD = 64
 _CHECKPOINTS_HELD = 4
 
@@ -41,9 +40,12 @@ class Monitor:
             await asyncio.sleep(max(_REST * busy_s, self._poll_s if is_done else 0.1))
             started = time.monotonic()
             is_done = True
-            # The recorder reports an outage. What waits is still there afterwards.
-            with suppress(DatabaseUnavailable):
+            try:
                 is_done = await self._take_turn()
+            except DatabaseUnavailable:
+                pass  # The recorder reports an outage. What waits is still there afterwards.
+            except Exception as error:
+                log.error("live calibration failed", exc_info=error)
             busy_s = min(time.monotonic() - started, _SECONDS_A_TURN)
 
     async def catch_up(self, within_s: float) -> bool:
@@ -64,16 +66,15 @@ class Monitor:
             if not waiting.answers or not await run(store.take_turn):
                 return not waiting.answers
             deadline, passed_over = time.monotonic() + _SECONDS_A_TURN, []
-            try:
-                for answered, has_earlier in waiting.answers:
-                    if time.monotonic() > deadline:
-                        break
-                    if has_earlier:
-                        await run(store.add_scores, answered, *await self._examine(answered))
-                    else:
-                        passed_over.append(answered.number)
-            finally:
-                await run(store.end_turn, passed_over)
+            for answered, has_earlier in waiting.answers:
+                if time.monotonic() > deadline:
+                    break
+                if has_earlier:
+                    await run(store.add_scores, answered, *await self._examine(answered))
+                else:
+                    passed_over.append(answered.number)
+            # A turn that is cut short before this runs out by itself.
+            await run(store.end_turn, passed_over)
             return False
 
     async def _examine(self, answered: Answered) -> tuple[list[Score], str | None]:
@@ -93,7 +94,7 @@ class Monitor:
         if not forecasts or not (later := await self._read(answered)):
             return [], None
         counted = await self._database.run(store.results_scored, answered)
-        results = scoring.new_results(later, counted)
+        results = scoring.new_results(later, forecasts[-1].as_of, counted)
         scores: list[Score] = []
         left_out, tries = None, 0
         for forecast in forecasts:
@@ -106,7 +107,7 @@ class Monitor:
             else:
                 scores += await asyncio.to_thread(scoring.score, earlier, later, due)
                 results = [result for result in results if not result.is_foreseen_by(forecast)]
-            if (tries := tries + 1) == _MAX_FORECASTS_A_RECORD:
+            if not results or (tries := tries + 1) == _MAX_FORECASTS_A_RECORD:
                 break
         return scores, left_out
 

@@ -69,12 +69,10 @@ class Result:
         return _MINUTE_H <= hours_after(earlier.as_of, self.time) <= HORIZON_H
 
 
-def new_results(later: Sent, scored: set[str]) -> list[Result]:
+def new_results(later: Sent, since: datetime, scored: set[str]) -> list[Result]:
     """The main signal's results that have not been counted, one for each time."""
-    found = {}
-    for hour, value in zip(
-        later.results.hours.tolist(), later.results.values.tolist(), strict=True
-    ):
+    found, results = {}, later.results.between(hours_after(later.answered.as_of, since), 0)
+    for hour, value in zip(results.hours.tolist(), results.values.tolist(), strict=True):
         time = later.answered.as_of + timedelta(hours=hour)
         if (key := later.answered.result(later.signal[0], time)) not in scored:
             found[key] = Result(key, time, value)

@@ -13,7 +13,7 @@ from renalcast.audit.tables import records
 
 # Replicas commit out of order, so a record can appear this far behind the newest.
 OVERTAKING = 2_000
-TURN = timedelta(seconds=30)
+TURN = timedelta(seconds=10)
 MAX_EARLIER_FORECASTS = 1_000
 
 _SCORABLE = (
@@ -85,7 +85,6 @@ def waiting(connection: sa.Connection, settled_to: int, limit: int) -> Waiting:
     earlier = records.alias()
     has_earlier = sa.exists().where(
         earlier.c.patient_id == records.c.patient_id,
-        earlier.c.number + 0 < records.c.number,
         earlier.c.as_of < records.c.as_of,
     )
     unexamined = ~sa.exists().where(examined.c.record == records.c.number)

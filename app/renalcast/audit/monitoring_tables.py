@@ -10,6 +10,9 @@ def _of_record(name: str) -> sa.Column[int]:
     return sa.Column(name, Serial, key, nullable=False, autoincrement=False)
 
 
+# Finds a patient's earlier forecasts, however often that patient has been posted.
+sa.Index("records_by_as_of", records.c.patient_id, records.c.as_of)
+
 # The answers whose requests have been searched for new results.
 examined = sa.Table(
     "calibration_examined",

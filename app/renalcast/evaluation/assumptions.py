@@ -16,7 +16,7 @@ from renalcast.cohorts.cohort import Cohort
 from renalcast.cohorts.doctors import learn_doctors
 from renalcast.cohorts.stay import Stay
 from renalcast.evaluation.bootstrap import Bootstrap, Figure, mean_of
-from renalcast.evaluation.measures import OBSERVED
+from renalcast.evaluation.measures import OBSERVED, banded
 from renalcast.evaluation.quantiles import QUANTILES
 from renalcast.evaluation.targets import FORECAST, drawn_by_lot
 from renalcast.policy.model import Policy, Trail
@@ -96,12 +96,12 @@ def with_policy(targets: pl.DataFrame, cohort: Cohort, policy: Policy) -> pl.Dat
 
 def _followed(
     stay: Stay, policy: Policy, origins_h: Floats, results_h: Floats
-) -> dict[str, Floats]:
+) -> dict[str, np.ndarray]:
     process, history = policy.process, stay.history
     last_h = float(history.series[process.vocabulary.main_signal].hours[-1])
     trail = policy.along(history, float(origins_h.min()), last_h)
     continuous, happened = process.is_continuous, trail.happened
-    acts = (happened.start | happened.dose).any(0) | happened.stop[continuous].any(0)  # type: ignore[operator]
+    acts = np.vstack([happened.start, happened.dose, happened.stop[continuous]]).any(0)
     acts_h = np.append(trail.ends_h[acts], np.inf)
     next_act_h = acts_h[acts_h.searchsorted(origins_h + _INSTANT_H)]
 
@@ -122,7 +122,7 @@ def _followed(
     }
 
 
-def _chance_of_acting(stay: Stay, policy: Policy, hours: Floats) -> tuple[Floats, Floats]:
+def _chance_of_acting(stay: Stay, policy: Policy, hours: Floats) -> tuple[np.ndarray, Floats]:
     """Whether a continuous treatment runs, and the chance of a change if the chart stays so."""
     process = policy.process
     chart = process.chart(stay.history, hours + _INSTANT_H)
@@ -130,12 +130,13 @@ def _chance_of_acting(stay: Stay, policy: Policy, hours: Floats) -> tuple[Floats
     stoppable = running & process.is_continuous[:, None]
     doses = rates.dose[process.is_dose].sum(0) * rates.measure[process.main]
     per_hour = (rates.start * ~running + rates.stop * stoppable).sum(0) + doses
-    return stoppable.any(0), -np.expm1(-DECISION_H * per_hour)
+    return np.asarray(stoppable.any(0)), -np.expm1(-DECISION_H * per_hour)
 
 
 def _draws_expected(trail: Trail, hours: Floats) -> Floats:
     totals = trail.expected.measure[trail.process.main].cumsum()
-    return np.interp(hours, np.append(trail.starts_h[0], trail.ends_h), np.append(0, totals))
+    edges_h = np.append(trail.starts_h[0], trail.ends_h)
+    return np.asarray(np.interp(hours, edges_h, np.append(0, totals)))
 
 
 def check_assumptions(scored: pl.DataFrame, bootstrap: Bootstrap) -> Assumptions:
@@ -157,7 +158,7 @@ def _overlap(forecasts: pl.DataFrame, bootstrap: Bootstrap) -> Overlap:
     chance = pl.col("chance_of_acting")
     groups = forecasts.group_by(
         decision=pl.when("running").then(pl.lit("stop")).otherwise(pl.lit("start")),
-        chance=chance.cut(CHANCE_EDGES, labels=CHANCE_LABELS).cast(pl.Enum(CHANCE_LABELS)),
+        chance=banded(chance, CHANCE_EDGES, CHANCE_LABELS),
     ).agg(pl.len(), pl.col("person").n_unique(), pl.col("acted").sum())
     is_open = {"open": mean_of(chance.is_between(*OPEN_CHANCES))}
     decisions = [Decisions(*row) for row in groups.sort("decision", "chance").iter_rows()]

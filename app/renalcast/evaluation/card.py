@@ -15,8 +15,8 @@ def card_section(evaluation: Evaluation, model: ModelScores) -> str:
     shown = [tables.headline(model), tables.other_signals(model)]
     shown += tables.counterfactual_tables(model)
     method = (
-        f"{tables.extent(model)}, by `renalcast evaluate` with seed {evaluation.seed}, on data with "
-        f"fingerprint `{cohort.fingerprint[:12]}`. Ranges are 95% intervals over people."
+        f"{tables.extent(model)}, by `renalcast evaluate` with seed {evaluation.seed}, on data "
+        f"with fingerprint `{cohort.fingerprint[:12]}`. Ranges are 95% intervals over people."
     )
     blocks = [
         _heading(evaluation),

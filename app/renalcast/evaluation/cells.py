@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import polars as pl
 
 from renalcast.evaluation.bootstrap import Bootstrap, Figure, Ratio
-from renalcast.evaluation.measures import horizon_band
+from renalcast.evaluation.measures import banded, horizon_band
 from renalcast.evaluation.targets import ILL_ABOVE_MG_DL
 
 ALL = "all"
 UNKNOWN = "unknown"
 ILL = f"creatinine over {ILL_ABOVE_MG_DL:g} mg/dL"
 
-_AGE = pl.col("age_years")
+_AGE = banded(pl.col("age_years").floor(), (44, 64, 79), ("under 45", "45-64", "65-79", "80+"))
 # A null label leaves a row out of that grouping.
 EVERYONE = {ALL: pl.lit(ALL)}
 GROUPINGS = {
@@ -24,9 +24,7 @@ GROUPINGS = {
     .otherwise(pl.lit("treated")),
     "next result": pl.when("is_next").then(pl.lit("next result only")),
     "sex": pl.col("sex").fill_null(UNKNOWN),
-    "age": _AGE.cut([45, 65, 80], labels=["under 45", "45-64", "65-79", "80+"], left_closed=True)
-    .cast(pl.String)
-    .fill_null(UNKNOWN),
+    "age": _AGE.cast(pl.String).fill_null(UNKNOWN),
     "stage": pl.col("stage").fill_null(UNKNOWN),
     "treatment": pl.col("treatment"),
     "support": pl.col("support"),

@@ -10,6 +10,16 @@ from renalcast.evaluation.measures import covered, error, error_of, quantile
 from renalcast.evaluation.targets import FORECAST, LAST_HORIZON_H, SCHEMA, last_value
 
 UNTREATED = "none"
+TRUTH_COLUMNS = {
+    "patient_id",
+    "at_h",
+    "situation",
+    "plan",
+    "horizon_h",
+    "signal",
+    "true",
+    "measured",
+}
 
 
 def counterfactual_targets(

@@ -69,7 +69,7 @@ def evaluate(
         horizon_hours=options.horizon_h,
         notes=selection.notes,
         models=models,
-        comparison=_compare(*scored, models[0].main_signal, options.seed) if scored[1:] else [],
+        comparison=_compare(scored, models[0].main_signal, options.seed) if scored[1:] else [],
     )
     return Run(evaluation, subjects, scored)
 
@@ -144,7 +144,11 @@ def _groupings(scored: pl.DataFrame) -> dict[str, pl.Expr]:
 def _truths(folder: Path, selection: Selection, options: Options) -> pl.DataFrame | None:
     if not tables_named(folder, "counterfactuals"):
         return None
-    truths = read_counterfactuals(folder).filter(
+    truths = read_counterfactuals(folder)
+    if missing := counterfactuals.TRUTH_COLUMNS - set(truths.columns):
+        selection.notes.append(f"The counterfactuals table has no {min(missing)}, and is not used.")
+        return None
+    truths = truths.filter(
         pl.col("patient_id").cast(pl.String).is_in(list(selection.trusted_until_h))
     )
     moments = truths.select("patient_id", "at_h").unique(maintain_order=True)
@@ -173,8 +177,9 @@ def _score_counterfactuals(
     )
 
 
-def _compare(first: pl.DataFrame, second: pl.DataFrame, signal: str, seed: int) -> list[Cell]:
+def _compare(scored: list[pl.DataFrame], signal: str, seed: int) -> list[Cell]:
     """The second checkpoint's errors over the first's, on the results that both forecast."""
+    first, second = scored
     renamed = second.select(*TARGET, pl.col(QUANTILES).name.prefix("second_"))
     both = first.filter(signal=signal).join(renamed, on=TARGET, maintain_order="left")
     measures = {"mae_ratio": (error("second_"), error()), "crps_ratio": (crps("second_"), crps())}

@@ -13,12 +13,12 @@ FEW_PEOPLE = 30
 
 def summary(model: ModelScores) -> list[str]:
     everyone, unit = main_cells(model, [ALL])[0].figures, model.units[model.main_signal]
-    ratio = everyone["mae_over_last_value"]
+    ratio, coverage = everyone["mae_over_last_value"], entry(everyone["coverage_90"], percent=True)
     return [
         f"Forecasts of {model.main_signal} were out by {entry(everyone['mae']).value} {unit} on "
         f"average, against {entry(everyone['last_value_mae']).value} for assuming no change: "
         f"a ratio of {entry(ratio)}, {_verdict(ratio)}.",
-        f"The band meant to hold 90% of results held {entry(everyone['coverage_90'], percent=True)}.",
+        f"The band meant to hold 90% of results held {coverage}.",
     ]
 
 
@@ -28,7 +28,9 @@ def concerns(model: ModelScores) -> list[str]:
     worse = [cell for cell in groups if (cell.figures["mae_over_last_value"].lower or 0) > 1]
     treated = sum(cell.people for cell in groups if cell.level == "treated")
     found = []
-    if narrow:
+    if narrow and narrow[0].group == ALL:
+        found.append("The 90% band is too narrow in this cohort as a whole.")
+    elif narrow:
         found.append(f"The 90% band is too narrow for: {_listed(narrow)}.")
     if worse:
         found.append(f"The last value does better than the model for: {_listed(worse)}.")
@@ -36,7 +38,7 @@ def concerns(model: ModelScores) -> list[str]:
         found.append(f"People scored: only {model.people}. Every figure here is uncertain.")
     if treated < FEW_PEOPLE:
         found.append(
-            f"Treated people scored: {treated}. That is too few to validate forecasts under treatment."
+            f"Treated people scored: {treated}. Too few to validate forecasts under treatment."
         )
     if model.assumptions.measurement_times.depend_on_the_unseen:
         found.append("The timing of results seems to depend on something that the chart lacks.")

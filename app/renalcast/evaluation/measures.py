@@ -42,11 +42,15 @@ def covered(percent: int, prefix: str = "") -> pl.Expr:
     return OBSERVED.is_between(lower, upper)
 
 
+def banded(values: pl.Expr, edges: Sequence[float], labels: Sequence[str]) -> pl.Expr:
+    """One more label than `edges`. A value on an edge belongs to the band that ends there."""
+    position = pl.sum_horizontal((values > edge for edge in edges), ignore_nulls=False)
+    return position.replace_strict(dict(enumerate(labels)), return_dtype=pl.Enum(labels))
+
+
 def horizon_band() -> pl.Expr:
-    """Labels such as "3-12 h". A result on an edge belongs to the band that ends there."""
-    edges = HORIZON_EDGES_H
-    labels = [f"{first}-{last} h" for first, last in pairwise(edges)]
-    return pl.col("horizon_h").cut(edges[1:-1], labels=labels).cast(pl.Enum(labels))
+    labels = [f"{first}-{last} h" for first, last in pairwise(HORIZON_EDGES_H)]
+    return banded(pl.col("horizon_h"), HORIZON_EDGES_H[1:-1], labels)
 
 
 def accuracy() -> dict[str, Ratio]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from renalcast.evaluation.assumptions import DECISION_H
 from renalcast.evaluation.bootstrap import Figure
-from renalcast.evaluation.cells import ALL, Cell
+from renalcast.evaluation.cells import ALL, UNKNOWN, Cell
 from renalcast.evaluation.results import Evaluation, ModelScores
 
 ACCURACY_COLUMNS = {
@@ -41,6 +41,13 @@ EFFECT_COLUMNS = {"effect": "True effect", "effect_mae": "MAE", "error_over_effe
 COMPARISON_COLUMNS = {"mae_ratio": "MAE ratio", "crps_ratio": "CRPS ratio"}
 HEADLINE_GROUPS = (ALL, "ill", "treated")
 SUBGROUPS = ("sex", "age", "stage", "treatment", "support")
+_LABELS = {
+    "age": "age {}",
+    "stage": "AKI stage {}",
+    "treatment": "treated with {}",
+    "support": "plan {} in training",
+    "plan": "plan {}",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +113,9 @@ def table(title: str, cells: Iterable[Cell], columns: Mapping[str, str]) -> Tabl
 def label(cell: Cell) -> str:
     if cell.group == ALL:
         return cell.signal
-    return f"{cell.group} {cell.level}" if cell.group in (*SUBGROUPS, "plan") else cell.level
+    if cell.level == UNKNOWN:
+        return f"{cell.group} unknown"
+    return "ESRD" if cell.level == "ESRD" else _LABELS.get(cell.group, "{}").format(cell.level)
 
 
 def main_cells(model: ModelScores, groups: Iterable[str]) -> list[Cell]:

@@ -13,14 +13,9 @@ from renalcast.evaluation.targets import FORECAST
 from renalcast.forecasts.service import forecast
 from renalcast.web.plot import picture_svg
 
-_HAS_HISTORY = pl.col("trend") != pl.col("last_value")
-_TREATED = pl.col("treatment").is_not_null()
-_KINDS = {
-    "A treated patient, drawn by lot": _TREATED & _HAS_HISTORY,
-    "An ill patient who was not treated, drawn by lot": ~_TREATED & _HAS_HISTORY & pl.col("ill"),
-    "Any patient, drawn by lot": pl.lit(True),
-}
 _WORST = "The forecast with the largest error"
+_TREATED = "A patient who was then treated, drawn by lot"
+_UNTREATED = "An untreated patient, drawn by lot from the sicker ones"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,16 +26,23 @@ class Example:
 
 def examples(subject: Subject, scored: pl.DataFrame, horizon_h: float, seed: int) -> list[Example]:
     """None is picked for its accuracy, but for the worst of all."""
-    main = scored.filter(signal=subject.checkpoint.recipe.vocabulary.main_signal)
-    forecasts = main.sort("horizon_h").group_by(FORECAST).last().sort(FORECAST)
-    chosen = {}
-    for title, is_of_kind in _KINDS.items():
-        if len(chosen) < 2 and len(candidates := forecasts.filter(is_of_kind)):
-            chosen[title] = candidates.sample(seed=seed).select(FORECAST).row(0)
-    chosen[_WORST] = main.top_k(1, by=error()).select(FORECAST).row(0)
-    titles = {moment: title for title, moment in chosen.items()}
+    vocabulary = subject.checkpoint.recipe.vocabulary
+    main = scored.filter(signal=vocabulary.main_signal)
+    worst = main.top_k(1, by=error()).select(FORECAST).row(0)
+    forecasts = main.unique(FORECAST, keep="first", maintain_order=True)
+    by_lot = forecasts.sample(fraction=1, shuffle=True, seed=seed)
+    sicker_first = by_lot.sort("ill", descending=True, maintain_order=True)
+    chosen, shown = {}, {worst[0]}
+    for stay_id, hour in sicker_first.select(FORECAST).iter_rows():
+        runs = subject.cohort.stay(stay_id).history.treatments
+        is_treated = any(run.end_h > hour and run.start_h < hour + horizon_h / 2 for run in runs)
+        title = _TREATED if is_treated else None if runs else _UNTREATED
+        if title and title not in chosen and stay_id not in shown:
+            chosen[title] = stay_id, hour
+            shown.add(stay_id)
     return [
-        Example(title, _picture(subject, *moment, horizon_h)) for moment, title in titles.items()
+        Example(title, _picture(subject, stay_id, hour, horizon_h))
+        for title, (stay_id, hour) in [*sorted(chosen.items()), (_WORST, worst)]
     ]
 
 
@@ -56,7 +58,7 @@ def _picture(subject: Subject, stay_id: str, hour: float, horizon_h: float) -> s
         horizon_hours=horizon_h,
     )
     answer = forecast(subject.checkpoint, request)
-    return picture_svg(request.model_copy(update={"patient": None}), answer, vocabulary)
+    return picture_svg(request, answer, vocabulary)
 
 
 def _other_plan(given: dict[str, Any], vocabulary: Vocabulary) -> dict[str, Any]:

@@ -1,0 +1,63 @@
+from datetime import timedelta
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.special import ndtr
+
+from renalcast.audit.monitoring_drift import WATCHED_RESULTS, alarms
+from tests.builders import AS_OF
+
+STEP = timedelta(minutes=20)
+
+
+def scores(surprises, patients=40, callers=("ehr",)):
+    """Results that lay this many standard deviations from their forecasts."""
+    return [
+        SimpleNamespace(
+            rank=rank,
+            is_next=True,
+            time=AS_OF + position * STEP,
+            patient=position % patients,
+            caller=callers[position % len(callers)],
+        )
+        for position, rank in enumerate(ndtr(surprises).clip(0.025, 0.975))
+    ]
+
+
+def normal(count, seed=0):
+    return np.random.default_rng(seed).normal(size=count)
+
+
+def test_a_nearly_honest_model_raises_no_flag():
+    assert not any(alarms(scores(0.1 + 1.1 * normal(1000, seed))) for seed in range(20))
+
+
+@pytest.mark.parametrize(("shift", "word"), [(1.5, "higher"), (-1.5, "lower")])
+def test_a_brief_shift_is_flagged_where_it_happened(shift, word):
+    surprises = normal(900)
+    surprises[300:340] += shift
+
+    alarm = alarms(scores(surprises))[0]
+
+    assert word in alarm.finding
+    assert abs(alarm.first - AS_OF - 300 * STEP) < 10 * STEP
+
+
+def test_bands_that_have_become_too_narrow_are_flagged():
+    assert "outside the 90% band" in alarms(scores(2.5 * normal(200)))[-1].finding
+
+
+def test_the_flag_comes_down_once_enough_results_have_followed():
+    assert not alarms(scores(np.append(normal(40) + 2, normal(WATCHED_RESULTS))))
+
+
+def test_a_few_patients_are_not_drift():
+    assert not alarms(scores(normal(60) + 2, patients=3))
+
+
+def test_one_callers_shift_is_not_hidden_by_the_others():
+    surprises = normal(200)
+    surprises[::5] += 1.5
+
+    assert [alarm.caller for alarm in alarms(scores(surprises, 41, "abcde"))] == ["a"]
