@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DATA ?= ../shared/data/tidy
+COHORTS := challenge-2012 eicu-demo mimic-iv-demo
 SPEED_BENCHMARKS := $(basename $(notdir $(wildcard benchmarks/serving.py benchmarks/*_speed.py)))
 
 # Test workers and torch's own threads would fight over the cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
 
-.PHONY: pictures help install serve check test test-slow bench reproduce
+.PHONY: model pictures help install serve check test test-slow bench reproduce
 
 help:  ## List these jobs
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' Makefile
@@ -29,6 +31,10 @@ test-slow: install  ## The long tests: faults under load, the soak, a million re
 
 bench: .venv/installed-bench  ## Time each interface beside its peer
 	@set -e; for name in $(SPEED_BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; echo; done
+
+model: install  ## Refit the shipped checkpoint from the three open cohorts in DATA
+	$(BIN)/renalcast train $(addprefix $(DATA)/,$(COHORTS)) --recipe kidney --out build/kidney --force
+	cp build/kidney/manifest.json build/kidney/weights.safetensors models/kidney/
 
 pictures: install  ## Draw the README's pictures again
 	$(BIN)/python -m benchmarks.pictures
