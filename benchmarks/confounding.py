@@ -72,11 +72,9 @@ def _additive_stay(
         yield float(hour), float(value), bool(dosed)
 
 
-def additive_model(
-    strength: float, stays: int, seed: int, steps: int = 100, batch_size: int = 64
-) -> tuple[Checkpoint, Cohort]:
-    recipe = _shortened(load_recipe("schulam"), steps, batch_size)
-    shape = ConfoundingSettings(rise_hours=0, fade_hours=FADE_H, largest=1, refit_share=0.4)
+def additive_model(strength: float, stays: int, seed: int) -> tuple[Checkpoint, Cohort]:
+    recipe = load_recipe("schulam")
+    shape = ConfoundingSettings(rise_hours=0, fade_hours=FADE_H, largest=1)
     recipe = recipe.model_copy(update={"confounding": shape})
     with tempfile.TemporaryDirectory() as scratch:
         write_cohort(additive_tables(strength, stays, seed), Path(scratch, "confounded"))

@@ -12,7 +12,7 @@ TRUE_STRENGTH = 0.5
 
 @pytest.fixture(scope="module")
 def confounded():
-    return additive_model(TRUE_STRENGTH, stays=200, seed=0, steps=70, batch_size=48)
+    return additive_model(TRUE_STRENGTH, stays=100, seed=0)
 
 
 def dose_contrast(confounded, **fields):
