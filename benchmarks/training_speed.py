@@ -124,16 +124,13 @@ def against_textbook(count: int) -> str:
     recipe = load_recipe("schulam")
     traces = simulate_study(0, count, 1).training[Regime.A]
     cohort = as_cohort(as_tables(traces), recipe)
-    stamps = {}
-    options = Options(
-        held_out_share=0, on_progress=lambda stage, *_: stamps.update({stage: time.process_time()})
-    )
+    options = Options(held_out_share=0)
     # Torch imports much of itself on an optimiser's first step, which is no part of either fit.
-    fit_textbook(recipe, traces.head(5), np.inf)
+    fit_textbook(recipe, traces.head(5), -np.inf)
 
     began = time.process_time()
     checkpoint = train(without_refits(recipe), [cohort], options)
-    fit_s, with_policy_s = stamps["Fitting"] - began, time.process_time() - began
+    fit_s = time.process_time() - began
     began = time.process_time()
     train(recipe, [cohort], options)
     whole_s = time.process_time() - began
@@ -144,9 +141,8 @@ def against_textbook(count: int) -> str:
     peer_s = time.process_time() - began
     timings = [
         (f"ExactGP per trace and class, {len(reached)} evaluations", peer_s, max(reached)),
-        ("renalcast: the same fit", fit_s, ours),
-        ("and the doctors' policy", with_policy_s, ours),
-        ("and the sensitivity refits: all of `train`", whole_s, ours),
+        ("renalcast: that fit, and the doctors' policy", fit_s, ours),
+        ("renalcast: with the sensitivity refits too", whole_s, ours),
     ]
     rows = [[name, f"{s:.2f}", f"{score:.4f}", f"{peer_s / s:.1f}"] for name, s, score in timings]
     header = [f"`schulam` on {count} traces", "CPU s", "Log likelihood per result", "Times faster"]

@@ -21,7 +21,7 @@ def effects_by_strength(regime: Regime, seed: int) -> list[float]:
     return dose_effect(train(recipe, [cohort]), cohort[0], STRENGTHS)["mean"]
 
 
-def run(runs: int = 5) -> Results:
+def run(runs: int = 3) -> Results:
     rows, lines = [], {}
     for regime, strength in TRUE_STRENGTHS.items():
         effects = np.array([effects_by_strength(regime, seed) for seed in range(runs)])

@@ -125,7 +125,7 @@ def on_authors_traces() -> str:
     return table(["Target", "Model", "A: Δ / τ / AUC", "B", "C", "MAE, A"], rows)
 
 
-def run(runs: int = 5) -> Results:
+def run(runs: int = 3) -> Results:
     tables = {}
     if AUTHORS_TRACES.is_dir():
         tables["regimes-authors"] = on_authors_traces()

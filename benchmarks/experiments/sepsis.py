@@ -118,7 +118,7 @@ def scenario_aucs(method: str, seed: int, n_taught: int, n_tested: int) -> list[
     ]
 
 
-def run(runs: int = 2, n_taught: int = 10_000, n_tested: int = 3_000) -> Results:
+def run(runs: int = 1, n_taught: int = 10_000, n_tested: int = 3_000) -> Results:
     found = {
         method: np.array([scenario_aucs(method, seed, n_taught, n_tested) for seed in range(runs)])
         for method in METHODS
@@ -133,9 +133,7 @@ def run(runs: int = 2, n_taught: int = 10_000, n_tested: int = 3_000) -> Results
         for n, (*policies, published) in enumerate(SCENARIOS)
     ]
     header = ["Scenario", "Trained under", "Used under", "Published", *METHODS]
-    sizes = (
-        f"AUC, mean ± sd over {runs} seeds; {n_taught:,} patients to train, {n_tested:,} to test."
-    )
+    sizes = f"AUC. Runs: {runs}; {n_taught:,} patients to train, {n_tested:,} to test."
     lines = {method: own.mean(0) for method, own in reversed(found.items())}
     lines["Published"] = np.array([published for _, _, published in SCENARIOS])
     panel = Panel("Risk of deterioration", "Scenario", "AUC", list("12345"), lines)

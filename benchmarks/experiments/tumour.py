@@ -57,7 +57,7 @@ def errors(gamma: int, seed: int) -> list[list[float]]:
     return found
 
 
-def run(runs: int = 5) -> Results:
+def run(runs: int = 3) -> Results:
     # (steps, forecasters, gammas, runs)
     found = np.array([[errors(gamma, seed) for seed in range(runs)] for gamma in GAMMAS])
     found = found.transpose(2, 3, 0, 1)
