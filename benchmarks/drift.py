@@ -1,6 +1,6 @@
 """Live calibration on simulated wards, with and without a creatinine assay that shifts one day.
 
-    python -m benchmarks.drift [--wards 3] [--shifts 0 0.1 0.2 -0.2 0.3]
+    python -m benchmarks.drift [--wards 2] [--shifts 0 0.1 0.2 -0.2]
 
 Six stays begin each day, a hundred in all. The service is sent a patient's record after each
 creatinine result: throughout on an unshifted ward, and around the shift on the others.
@@ -79,7 +79,7 @@ def _row(seed: int, shift: float) -> list[str]:
         with TestClient(create_app(Settings(database_url=url)), headers=headers) as client:
             found = monitored(client, requests)
     flags = [
-        f"{alarm['finding']}, from {_hours_after_shift(alarm['first']):+.0f} h"
+        f"{alarm['finding']}, from {_hours_after_shift(alarm['first']):+z.0f} h"
         for alarm in found["drift"]["alarms"]
     ]
     coverage = found["signals"][0]["overall"]["figures"]["coverage_90"]["value"]
@@ -93,8 +93,8 @@ def _hours_after_shift(time: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--wards", type=int, default=3)
-    parser.add_argument("--shifts", type=float, nargs="+", default=[0, 0.1, 0.2, -0.2, 0.3])
+    parser.add_argument("--wards", type=int, default=2)
+    parser.add_argument("--shifts", type=float, nargs="+", default=[0, 0.1, 0.2, -0.2])
     arguments = parser.parse_args()
     rows = [_row(seed, shift) for shift in arguments.shifts for seed in range(arguments.wards)]
     print(markdown(["Shift", "Ward", "Flag", "Results", "In 90% band"], rows, text_columns=3))

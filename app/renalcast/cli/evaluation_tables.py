@@ -32,6 +32,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
             console.print(line)
     if evaluation.comparison:
         _print(console, tables.comparison(evaluation))
+        console.print(findings.comparison(evaluation))
     console.print("\n--json and --report give subgroups, and 95% intervals for every figure.")
 
 

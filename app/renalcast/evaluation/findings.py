@@ -3,7 +3,7 @@
 from renalcast.evaluation import assumptions
 from renalcast.evaluation.bootstrap import Figure
 from renalcast.evaluation.cells import ALL, Cell
-from renalcast.evaluation.results import ModelScores
+from renalcast.evaluation.results import Evaluation, ModelScores
 from renalcast.evaluation.tables import SUBGROUPS, entry, label, main_cells, overall
 
 # A 90% band that surely holds fewer results than this misleads.
@@ -17,9 +17,18 @@ def summary(model: ModelScores) -> list[str]:
     return [
         f"Forecasts of {model.main_signal} were out by {entry(everyone['mae']).value} {unit} on "
         f"average, against {entry(everyone['last_value_mae']).value} for assuming no change: "
-        f"a ratio of {entry(ratio)}, {_verdict(ratio)}.",
+        f"a ratio of {entry(ratio)}, {_verdict(ratio, 'the model')}.",
         f"The band meant to hold 90% of results held {coverage}.",
     ]
+
+
+def comparison(evaluation: Evaluation) -> str:
+    first, second = (f"{model.name} {model.version}" for model in evaluation.models)
+    ratio = evaluation.comparison[0].figures["crps_ratio"]
+    return (
+        f"On the same results, the CRPS of {second} is {entry(ratio)} times that of {first}, "
+        f"{_verdict(ratio, second)}."
+    )
 
 
 def concerns(model: ModelScores) -> list[str]:
@@ -80,11 +89,11 @@ def of_assumptions(model: ModelScores) -> list[str]:
     return [overlap(model), measurement_times(model), weights(model)]
 
 
-def _verdict(ratio: Figure) -> str:
+def _verdict(ratio: Figure, contender: str) -> str:
     if _is_below(ratio, 1):
-        return "so the model is the better"
+        return f"so {contender} is the better"
     if (ratio.lower or 0) > 1:
-        return "so the model is the worse"
+        return f"so {contender} is the worse"
     return "which does not tell the two apart"
 
 

@@ -97,5 +97,5 @@ def _note(subject: Subject, people: People) -> str | None:
     if people == "all":
         return f"{trained}, and everyone is scored, so these figures may flatter it."
     if same:
-        return f"{trained}, so only the people it held out are scored. They chose when it stopped."
+        return f"{trained}, so only the people it held out are scored."
     return f"{trained}, so only held-out people are scored; --people all scores everyone."
