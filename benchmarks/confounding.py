@@ -15,8 +15,9 @@ import polars as pl
 import torch
 from scipy.special import expit
 
+from benchmarks.experiments.engine import with_training
 from renalcast.checkpoints.checkpoint import Checkpoint
-from renalcast.checkpoints.recipe import Recipe, load_recipe
+from renalcast.checkpoints.recipe import load_recipe
 from renalcast.clinical.history import Floats
 from renalcast.cohorts.cohort import Cohort
 from renalcast.cohorts.counterfactuals import read_counterfactuals
@@ -106,11 +107,6 @@ def _analysed(
     return forecast(checkpoint, request)["contrasts"][0]["sensitivity"]
 
 
-def _shortened(recipe: Recipe, steps: int, batch_size: int) -> Recipe:
-    training = recipe.training.model_copy(update={"steps": steps, "batch_size": batch_size})
-    return recipe.model_copy(update={"training": training})
-
-
 def _with_error(values: Floats) -> str:
     return f"{values.mean():+.3f} ± {values.std(ddof=1) / len(values) ** 0.5:.3f}"
 
@@ -129,7 +125,7 @@ def report_additive(seeds: int) -> None:
 
 def _ward(confounding: float, scratch: Path) -> tuple[Checkpoint, Cohort, pl.DataFrame]:
     """A model of one ward, and fresh stays under the same doctors with their counterfactuals."""
-    recipe = _shortened(load_recipe("kidney"), 80, 24)
+    recipe = with_training(load_recipe("kidney"), steps=80, batch_size=24)
     taught, tested = scratch / "taught", scratch / "tested"
     simulate(Settings(stays=600, seed=1, confounding=confounding), counterfactuals=False).write(
         taught

@@ -10,7 +10,17 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from renalcast.api import batch, cds_hooks, fhir, forecasts, links, monitoring, page, records, status
+from renalcast.api import (
+    batch,
+    cds_hooks,
+    fhir,
+    forecasts,
+    links,
+    monitoring,
+    page,
+    records,
+    status,
+)
 from renalcast.api.cds.cors import EhrCors
 from renalcast.api.middleware import VisitMiddleware
 from renalcast.api.openapi import complete_openapi

@@ -27,7 +27,7 @@ async def signed_link(http: Request, forecast_id: str, base_url: str) -> str:
 def sign(forecast_id: str, base_url: str, secret: bytes, lifetime: timedelta) -> str:
     """The token goes in the fragment, which browsers keep from servers, proxies and referrers."""
     claims = {"sub": forecast_id, "exp": datetime.now(UTC) + lifetime}
-    token = jwt.encode(claims, secret, _ALGORITHM)
+    token = jwt.encode(claims, jwt.Key.from_secret(secret, _ALGORITHM), _ALGORITHM)
     return f"{base_url.rstrip('/')}/#{urlencode({'forecast': forecast_id, 'token': token})}"
 
 
@@ -36,7 +36,7 @@ async def open_link(http: Request, id: str) -> Response:
     try:
         jwt.decode(
             bearer_token(http) or "",
-            service_of(http).link_secret,
+            jwt.Key.from_secret(service_of(http).link_secret, _ALGORITHM),
             [_ALGORITHM],
             subject=id,
             options={"require": ["exp", "sub"]},

@@ -16,21 +16,12 @@ class Parameters(gpytorch.Module):  # type: ignore[misc]
     """Each parameter is its prior's centre plus `deviation` prior standard deviations.
 
     `centres` moves the priors from the recipe's values to those of an earlier fit.
-    `every_class` frees the recipe's untrained classes too.
     """
 
-    def __init__(
-        self,
-        spec: ModelSpec,
-        centres: Mapping[str, Tensor] | None = None,
-        *,
-        every_class: bool = False,
-    ) -> None:
+    def __init__(self, spec: ModelSpec, centres: Mapping[str, Tensor] | None = None) -> None:
         super().__init__()
         self.declared = {path: p for path, p in parts_of(spec).items() if isinstance(p, Real)}
-        trained = torch.tensor(
-            [every_class or name not in spec.untrained_classes for name in spec.classes]
-        )
+        trained = torch.tensor([name not in spec.untrained_classes for name in spec.classes])
         starts, spreads = [], []
         for path, declared in self.declared.items():
             start = torch.tensor(declared.value, dtype=torch.float64)

@@ -77,6 +77,9 @@ class Conditioning:
             apart_h = (batch.hours[:, :, None] - batch.hours[:, None]).abs()
             rivals = odds[:, None].where((apart_h > 0) & (apart_h <= NEIGHBOUR_HOURS), 0.0)
             stray = odds > rivals.amax(-1).clamp_min(0)
+            # It takes another result of its signal to contradict one.
+            alike = batch.signals[:, :, None] == batch.signals[:, None]
+            stray &= (alike & (posterior.used & ~stray)[:, None]).any(-1)
             posterior = self.converge(posterior.latent, posterior.used & ~stray, stray.any(-1))
         return posterior
 
@@ -145,4 +148,4 @@ class Conditioning:
         pull = (inverse * posterior.surprises[..., None]).sum(-2)
         by_class = 0.5 * (precision.log() - pull.square() / precision) - LOG_SQRT_2PI
         log_weights = (self.class_log_prior + posterior.log_densities.sum(-1)).log_softmax(-1)
-        return -(log_weights[..., None] - by_class).logsumexp(1)
+        return torch.logsumexp(log_weights[..., None] - by_class, 1).neg()

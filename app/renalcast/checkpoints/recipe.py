@@ -28,6 +28,8 @@ class Ahead(Part):
     batch_size: PositiveInt = 64
     # The weight of the main signal's CRPS, against 1 for its log density.
     crps_weight: NonNegativeFloat = 0.0
+    # Where more of the stays were treated, the likelihood alone is fitted.
+    max_treated_share: float = Field(default=0.05, ge=0, le=1)
 
 
 class Training(Part):
@@ -40,8 +42,6 @@ class Training(Part):
     signal_weights: dict[str, NonNegativeFloat] = Field(default={})
     # Where a source never records treatment, stop reading a stay once its main signal gets here.
     unrecorded_treatment_above: float | None = None
-    # With this many treated stays, the model's `untrained_classes` are trained too.
-    treated_stays_for_every_class: PositiveInt | None = None
     ahead: Ahead | None = None
 
 

@@ -103,8 +103,8 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path, *, replace: bool = False
         CARD: checkpoint.card.encode(),
     }
     new, old = (path.with_name(f".{path.name}.{uuid.uuid4().hex}") for _ in range(2))
-    new.mkdir(parents=True)
     try:
+        new.mkdir(parents=True)
         for name, content in files.items():
             with (new / name).open("wb") as file:
                 file.write(content)
@@ -113,6 +113,8 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path, *, replace: bool = False
         if replace and path.exists():
             path.rename(old)
         new.rename(path)
+    except OSError as error:
+        raise InvalidCheckpoint(f"checkpoint {path} cannot be written: {error}") from None
     finally:
         shutil.rmtree(new, ignore_errors=True)
     shutil.rmtree(old, ignore_errors=True)

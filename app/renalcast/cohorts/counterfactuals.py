@@ -20,4 +20,6 @@ PLANS: dict[str, tuple[Treatment, ...]] = {
 def read_counterfactuals(folder: Path) -> pl.DataFrame:
     """Columns: patient_id, at_h, situation, hidden, plan, horizon_h, signal, true, measured."""
     path = find_table(folder, "counterfactuals")
-    return pl.read_parquet(path) if path.suffix == ".parquet" else pl.read_csv(path)
+    if path.suffix == ".parquet":
+        return pl.read_parquet(path, glob=False)
+    return pl.read_csv(path, glob=False)

@@ -94,7 +94,7 @@ class Prescription(Dosed):
     duration_hours: Annotated[
         Annotated[Annotated[Number, Field(ge=0)] | None, Tag("<other>")]
         | Annotated[Literal["usual"], Tag("<word>")],
-        Discriminator(_word_or_other),
+        Discriminator(lambda hours: "<word>" if hours == "usual" else "<other>"),
     ] = "usual"
     """Null means throughout. Left out, a session lasts its usual time and CRRT runs throughout."""
 

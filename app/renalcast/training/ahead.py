@@ -3,7 +3,8 @@
 The likelihood alone fits the next few hours, and leaves the bands of the next few days too
 narrow. But the patients who stay untreated for days are those who improved. So a forecast is
 scored only until treatment changes, and each result is weighted by the inverse of the chance
-that the doctors would have let it run that long (Robins and Finkelstein, 2000).
+that the doctors would have let it run that long (Robins and Finkelstein, 2000). No weight can
+stand in for patients who were always treated, so this is for cohorts where treatment is rare.
 """
 
 import math
@@ -117,7 +118,7 @@ def forecast_score(prior: Prior, origins: Sequence[Origin], recipe: Recipe) -> T
         weights = batch.tensor(padded([o.weights for o in chunk], len(prior.layout.cleared)))
         hours, scales = like.new_tensor([(o.hour, o.scale) for o in chunk]).T
         past = batch.present & (batch.known_h <= hours[:, None])
-        log_shares, errors, variances = _predict(Conditioning(prior, batch), past)
+        log_shares, errors, variances = predict(Conditioning(prior, batch), past)
 
         patient, row = torch.nonzero(weights, as_tuple=True)
         log_shares, errors, variances = (
@@ -138,7 +139,7 @@ def forecast_score(prior: Prior, origins: Sequence[Origin], recipe: Recipe) -> T
     return total
 
 
-def _predict(conditioning: Conditioning, past: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def predict(conditioning: Conditioning, past: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Given the `past` rows alone: log class weights (B, C), and each later row's error and
     variance (B, C, n). Rows are in time order, so the Cholesky factor holds both.
     """

@@ -94,18 +94,14 @@ def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = N
         lambda done: options.on_progress("Learning the policy", done, len(stays)),
     )
     treated = sum(own.summary.treated_stays_trained_on for own in splits)
-    enough = recipe.training.treated_stays_for_every_class
-    parameters = Parameters(
-        recipe.model,
-        parent.parameter_sets[OUTCOME] if parent else None,
-        every_class=enough is not None and treated >= enough,
-    )
+    ahead = recipe.training.ahead
+    seldom_treated = ahead is not None and treated <= ahead.max_treated_share * len(stays)
     fitting = Fitting(
         recipe,
         training,
         held_out,
-        parameters,
-        policy=policy,
+        Parameters(recipe.model, parent.parameter_sets[OUTCOME] if parent else None),
+        policy=policy if seldom_treated else None,
         seed=options.seed,
         processes=options.processes,
     )

@@ -9,6 +9,12 @@ from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.forecasts.answer import DataUsed, LastResult
 from renalcast.forecasts.intake.measurements import Measurements
 
+_INTENSITY_WORDS = {
+    "effluent_ml_kg_h": "effluent of {:g} mL/kg/h",
+    "blood_flow_ml_min": "blood flow of {:g} mL/min",
+    "amount": "amount of {:g}",
+}
+
 
 def first_used_h(history: History, vocabulary: Vocabulary, signal: str | None = None) -> float:
     """Results before this hour inform the baseline only. The default signal is the main one."""
@@ -64,5 +70,5 @@ def _unknowns(patient: Patient) -> Iterator[str]:
 def _usual_intensities(names: set[str], vocabulary: Vocabulary) -> Iterator[str]:
     for name, kind in vocabulary.treatments.items():
         if name in names and kind.intensity:
-            usual = f"{kind.intensity} = {kind.usual_intensity:g}"
+            usual = _INTENSITY_WORDS[kind.intensity].format(kind.usual_intensity)
             yield f"Where no intensity is stated, {kind.label} has the usual {usual}."
