@@ -102,5 +102,5 @@ def model_forecasts(
             reading = paths.at(0, end_h)
             for branch, plan in enumerate(plans[row]):
                 dosing = dosing_of(history.treatments + as_treatments(plan), vocabulary)
-                means[row, branch] = reading.under(dosing).measured.mean()
+                means[row, branch] = reading.under(dosing).measured().mean()
     return means

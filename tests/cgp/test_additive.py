@@ -95,10 +95,11 @@ def test_paths_have_the_mixtures_mean_and_covariance(textbook):
     covariance = (weights[:, None, None] * (covariances + spread)).sum(0)
 
     (paths,) = paths_of(prior_of(SPEC), trace(HOURS, VALUES, PAST))
-    true, measured = paths.at(0, np.array(AHEAD)).under(dosing(*PAST, *PLAN))
-    assert true.mean(1).numpy() == pytest.approx(mean.numpy(), abs=2e-4)
-    assert true.cov().numpy() == pytest.approx(covariance.numpy(), abs=2e-3)
-    assert (measured - true).std(1).numpy() == pytest.approx(NOISE, rel=0.01)
+    outcome = paths.at(0, np.array(AHEAD)).under(dosing(*PAST, *PLAN))
+    true, measured = outcome.true(), outcome.measured()
+    assert true.mean(1) == pytest.approx(mean.numpy(), abs=2e-4)
+    assert np.cov(true) == pytest.approx(covariance.numpy(), abs=2e-3)
+    assert (measured - true).std(1) == pytest.approx(NOISE, rel=0.01)
 
 
 def test_density_given_others_matches_refitting_without_each():
@@ -123,7 +124,7 @@ def test_a_shared_level_lets_one_signal_inform_another():
         "signals": {"x": plain, "y": plain},
     }
     (paths,) = paths_of(prior_of(spec), trace([-5.0], [3.0], signals=[0]))
-    true, _ = paths.at(1, np.array([0.0])).under(dosing())
+    true = paths.at(1, np.array([0.0])).under(dosing()).true()
     assert float(true.mean()) == pytest.approx(2 * -0.5 * np.exp(-0.5) * 3 / (4 + 0.01), abs=1e-4)
 
 

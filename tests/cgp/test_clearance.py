@@ -81,15 +81,15 @@ def test_future_paths_match_a_numerical_solver():
     plan, hours = [(2.5, 6.25, 5.0), (20.0, 48.0, 0.8)], [0.0, 1.0, 4.4, 6.25, 19.0, 47.5, 48.0]
     levels = paths.concentration(0, dosing(*PAST, *plan), np.array(hours))
     for path in (0, 7, 1500):
-        g, d, _ = paths.traits[:, path].exp().numpy()
-        native = paths.function[1:, path].exp().numpy()
+        g, d, _ = np.exp(paths.traits[:, path])
+        native = np.exp(paths.function[1:, path])
 
         def clearance_at(hour, native=native, d=d):
             return native[int(hour // 6)] + DIALYSIS * d * dose_at(hour, plan)
 
-        now = float(paths.log_states[0, path].exp())
+        now = float(np.exp(paths.log_states[0, path]))
         expected = solved(now, hours, clearance_at, G * g, [*KNOTS, 2.5, 6.25, 20.0])
-        assert levels[:, path].numpy() == pytest.approx(expected, rel=1e-5)
+        assert levels[:, path] == pytest.approx(expected, rel=1e-5)
 
 
 def test_jacobians_match_autograd():
@@ -147,7 +147,7 @@ def importance_sampled(hours_ahead, count=400_000):
 def test_approximate_posterior_is_near_a_slow_sampler():
     hours = [0.0, 24.0, 48.0]
     (paths,) = paths_of(prior_of(SPEC, WINDOW_H), trace(HOURS, VALUES, PAST))
-    _, measured = paths.at(0, np.array(hours)).under(dosing(*PAST))
+    measured = paths.at(0, np.array(hours)).under(dosing(*PAST)).measured()
     expected = importance_sampled(hours)
     error = np.quantile(measured, [0.05, 0.5, 0.95], axis=1) - expected
     assert (np.abs(error) / (expected[2] - expected[0])).max() < 0.08
@@ -159,7 +159,7 @@ def test_a_batch_gives_each_patient_what_they_get_alone():
     hours = np.array([0.0, 30.0])
     for record, together in zip(traces, paths_of(prior, *traces), strict=True):
         (alone,) = paths_of(prior, record)
-        expected = alone.at(0, hours).under(record.dosing).measured.numpy()
-        assert together.at(0, hours).under(record.dosing).measured.numpy() == pytest.approx(
+        expected = alone.at(0, hours).under(record.dosing).measured()
+        assert together.at(0, hours).under(record.dosing).measured() == pytest.approx(
             expected, rel=1e-5
         )

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import ndtri
 
 from renalcast.cgp.posterior import Conditioning
 from renalcast.cgp.traces import Traces
@@ -106,8 +107,8 @@ def test_results_along_the_way_are_those_of_the_finished_dosing():
     assert dosing.rates[-6:].std(-1).max() > 0.1
     for signal, name in enumerate(layout.signals):
         uniforms = np.stack([keyed_uniforms(signal, hour, paths.count) for hour in hours])
-        reading = paths.at(signal, hours, torch.special.ndtri(torch.from_numpy(uniforms)))
-        expected = reading.under(dosing).measured.numpy().clip(*KIDNEY.signals[name].plausible)
+        reading = paths.at(signal, hours, ndtri(uniforms))
+        expected = reading.under(dosing).measured().clip(*KIDNEY.signals[name].plausible)
         np.testing.assert_allclose(np.array(seen)[:, signal], expected, rtol=1e-3, atol=1e-2)
 
 

@@ -48,6 +48,9 @@ def _postgres(url: sa.URL, timeout_s: float | None) -> sa.Engine:
         # With this off, Postgres confirms commits that a crash would lose.
         "SELECT set_config('synchronous_commit', 'on', false)"
         " WHERE current_setting('synchronous_commit') = 'off'",
+        # The default compression of a long answer takes longer than the rest of its commit.
+        "SELECT set_config(name, 'lz4', false) FROM pg_settings"
+        " WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)",
     )
 
 

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from renalcast.cgp.prior import Prior
-from renalcast.cgp.traces import Traces, padded
+from renalcast.cgp.traces import ByPatient, Traces, padded
 
 
-class AdditiveResponse:
+class AdditiveResponse(ByPatient):
     """What the latent vector adds to each past result of an additive signal."""
 
     def __init__(self, prior: Prior, batch: Traces) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from renalcast.cgp.layout import Floats, Layout
 from renalcast.cgp.prior import FIRST_KIND, GENERATION, NATIVE, START, Prior
-from renalcast.cgp.traces import Trace, Traces, padded
+from renalcast.cgp.traces import ByPatient, Trace, Traces, padded
 
 # The level at the first result is that reached from zero over this long, times the `start` rate.
 LEAD_IN_HOURS = 168.0
@@ -24,12 +24,20 @@ class Balance(NamedTuple):
     growth: Tensor
 
 
-def balance(generated: Tensor, cleared: Tensor, dim: int) -> Balance:
-    """Solve from C = 0 over segments along `dim`, given ∫G and ∫k (never 0) over each."""
-    growth = cleared.cumsum(dim).exp()
+def balance(generated: Tensor, cleared: Tensor) -> Balance:
+    """Solve from C = 0 over the segments on the last axis, given ∫G and ∫k (never 0) over each."""
+    growth = cleared.cumsum(-1).exp()
     kept = cleared.neg()
     added = generated * growth * kept.expm1() / kept
-    return Balance(added.cumsum(dim), added, growth)
+    return Balance(added.cumsum(-1), added, growth)
+
+
+def _of_rows(by_solute: Tensor, solutes: Tensor) -> Tensor:
+    """Each row's own solute. by_solute: (B, C, L, ·). solutes: (B, 1, n). Returns (B, C, n, ·)."""
+    flat = by_solute.flatten(0, 2)
+    firsts = torch.arange(0, len(flat), by_solute.shape[2], device=flat.device)
+    places = firsts.view(len(solutes), -1, 1) + solutes
+    return flat.index_select(0, places.view(-1)).view(*places.shape, -1)
 
 
 class Segments(NamedTuple):
@@ -62,7 +70,7 @@ def cut_past(trace: Trace, layout: Layout) -> Segments:
     return Segments(ends_h, exposures)
 
 
-class ClearanceResponse:
+class ClearanceResponse(ByPatient):
     """log(C + shift) at each past result of a cleared signal, and zero at other rows."""
 
     def __init__(self, prior: Prior, batch: Traces) -> None:
@@ -78,13 +86,12 @@ class ClearanceResponse:
         exposures[..., GENERATION] = 0.0
         self.exposures = batch.tensor(exposures)
         self.is_cleared = batch.tensor((batch.solutes_array >= 0)[:, None] * 1.0)
-        # Which segments come before each row (B, 1, n, m), and which solute it is (B, 1, n, L).
+        # Which segments come before each row (B, 1, n, m), and which solute it is (B, 1, n).
         self.reach = batch.tensor((np.arange(n_segments) <= segments[:, None, :, None]) * 1.0)
-        self.solutes = batch.tensor(np.eye(len(prior.layout.cleared))[solutes[:, None]])
+        self.solutes = batch.tensor(solutes[:, None])
         shape = (len(solutes), len(prior.layout.spec.classes), -1)
         self.rows = batch.tensor((solutes * n_segments + segments)[:, None]).expand(shape)
-        rows_solutes = batch.tensor(solutes[:, None, :, None, None])
-        self.row_solutes = rows_solutes.expand(*shape, 1, prior.layout.n_traits)
+        self.on_traits = prior.past_rates.on_traits[self.solutes[:, 0]]
 
     def first_guess(self, mean: Tensor, used: Tensor) -> Tensor:
         """The prior mean, with the function at which the first solute's books would balance."""
@@ -114,15 +121,15 @@ class ClearanceResponse:
 
     def linearise(self, latent: Tensor) -> tuple[Tensor, Tensor]:
         """latent: (B, C, T + F). Returns the response (B, C, n) and its slopes (B, C, n, T + F)."""
-        past = self.prior.past_rates
+        layout, past = self.prior.layout, self.prior.past_rates
         log_rates = torch.addmm(past.offsets, latent.flatten(0, 1), past.loadings)
         log_rates = log_rates.view(len(latent), -1, len(past.ceilings)).minimum(past.ceilings)
         slopes = log_rates.masked_fill(past.is_start, 0.0).exp()
         rates = log_rates.where(past.is_start, slopes)
-        by_solute = (*latent.shape[:2], self.solutes.shape[-1], -1)
+        by_solute = (*latent.shape[:2], len(layout.cleared), -1)
         cleared = (torch.bmm(rates, self.exposures.mT) + TINY).view(by_solute)
         slopes = slopes.view(by_solute)
-        stock, added, growth = balance(slopes[..., GENERATION, None] * self.hours, cleared, -1)
+        stock, added, growth = balance(slopes[..., GENERATION, None] * self.hours, cleared)
 
         row_stock = stock.flatten(2).gather(2, self.rows)
         level = row_stock / growth.flatten(2).gather(2, self.rows)
@@ -130,12 +137,11 @@ class ClearanceResponse:
 
         # Clearing more in segment j lowers log C at any later row i by exposed[j] / stock[i].
         exposed = stock - added * (cleared.expm1().reciprocal() - cleared.reciprocal() + 1)
-        by_segment = (self.solutes @ exposed) * self.reach
+        by_segment = _of_rows(exposed, self.solutes) * self.reach
         by_rate = torch.bmm(by_segment.flatten(1, 2), self.exposures).view(*level.shape, -1)
-        by_rate = by_rate * (self.solutes @ slopes)
+        by_rate = by_rate * _of_rows(slopes, self.solutes)
         by_rate[..., GENERATION] = -row_stock
-        by_trait = (by_rate @ past.by_trait).view(*level.shape, *by_solute[2:])
-        by_function = by_rate[..., NATIVE : NATIVE + self.prior.layout.n_past_cells]
-        jacobian = torch.cat([by_trait.gather(3, self.row_solutes)[..., 0, :], by_function], -1)
+        by_trait = (by_rate.transpose(1, 2) @ self.on_traits).transpose(1, 2)
+        jacobian = torch.cat([by_trait, by_rate[..., NATIVE : NATIVE + layout.n_past_cells]], -1)
         to_link = self.is_cleared * level / (shifted * -row_stock)
         return shifted.log() * self.is_cleared, jacobian * to_link[..., None]

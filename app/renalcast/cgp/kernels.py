@@ -49,7 +49,8 @@ class LevelCovariance:
         lags_h = torch.arange(TABLE_STEPS + 2).to(lengths_h).square() / self.steps_per_hour
         by_lag = correlations(kernels, lengths_h, lags_h)
         pairs = loadings[..., None] * loadings[..., None, :]
-        self.table = torch.einsum("pcst,pcu->cstu", pairs, by_lag).flatten(1).contiguous()
+        # A row for each pair of signals and each lag, so that a look-up reads every class at once.
+        self.table = torch.einsum("pcst,pcu->stuc", pairs, by_lag).flatten(0, 2).contiguous()
 
     def between(self, hours: Tensor, signals: Tensor, hours2: Tensor, signals2: Tensor) -> Tensor:
         """hours, signals: (B, n). hours2, signals2: (B, n2). Returns (B, C, n, n2)."""
@@ -57,6 +58,7 @@ class LevelCovariance:
         step = position.sqrt().floor_()
         fraction = (position - step.square()) / (2 * step + 1)
         pair = signals[:, :, None] * self.n_signals + signals2[:, None]
-        index = (pair * (TABLE_STEPS + 2) + step.long()).view(1, -1).expand(len(self.table), -1)
-        below, above = self.table.gather(1, index), self.table[:, 1:].gather(1, index)
-        return below.lerp(above, fraction.view(-1)).view(-1, *step.shape).transpose(0, 1)
+        index = (pair * (TABLE_STEPS + 2) + step.long()).view(-1)
+        below, above = self.table.index_select(0, index), self.table[1:].index_select(0, index)
+        found = below.lerp(above, fraction.view(-1, 1)).view(*step.shape, -1)
+        return found.permute(0, 3, 1, 2).contiguous()

@@ -1,126 +1,155 @@
-"""One patient's posterior paths, and where they lead under a dosing. Paths lie on the last axis."""
+"""One patient's posterior paths, and where they lead under a dosing. Paths lie on the last axis.
+
+Nothing here needs a gradient, so it is NumPy in single precision, which is the quicker.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
+from scipy.special import expit
 
-from renalcast.cgp.clearance import TINY, balance
+from renalcast.cgp.clearance import TINY
 from renalcast.cgp.dosing import Dosing
-from renalcast.cgp.layout import Floats
+from renalcast.cgp.layout import Floats, Layout
 from renalcast.cgp.prior import FIRST_KIND, GENERATION, MAX_NATIVE_RATE, NATIVE, Prior
+
+Draws = NDArray[np.float32]
+Rows = slice | NDArray[np.intp]
+_ALL = slice(None)
+
+
+def single(tensor: torch.Tensor) -> Draws:
+    return tensor.numpy().astype(np.float32)
 
 
 class SignalDraws(NamedTuple):
-    level: Tensor  # (knots, N)
-    noise_variance: Tensor  # (N,)
-    assay_normals: Tensor  # (N,)
+    level: Draws  # (knots, N)
+    noise_variance: Draws  # (N,)
+    assay_normals: Draws  # (N,)
     # Half the variance of the level's change from each knot to the next: (knots - 1,).
-    roughness: Tensor
-    loss_weight: Tensor  # (N,)
+    roughness: Draws
+    loss_weight: Draws  # (N,)
 
 
-class Outcome(NamedTuple):
-    """A signal in its own unit, without and with assay noise: (hours, N)."""
+class Solute(NamedTuple):
+    """A cleared signal's level now, and its rates per hour."""
 
-    true: Tensor
-    measured: Tensor
+    now: Draws  # (N,)
+    generation: Draws  # (N,)
+    native: Draws  # (cells, N), from the cell that has just ended.
+    treatments: Draws  # (K, N), at the usual dose.
+
+    def clearance(self, cells: NDArray[np.intp], doses: Floats) -> Draws:
+        """cells: (m,). doses: (m, K, 1 or N). Returns (m, N)."""
+        return self.native[cells] + _weighted_sum(doses, self.treatments)
+
+
+def relaxed(level: Draws, steady: Draws, cleared: Draws) -> Draws:
+    """Under constant rates a level closes its gap to the steady state: `cleared` is ∫k."""
+    change = np.negative(cleared)
+    np.expm1(change, out=change)
+    change *= level - steady
+    change += level
+    return change
 
 
 class Paths:
     def __init__(
-        self, prior: Prior, core: Tensor, signals: dict[int, SignalDraws], typical_traits: Tensor
+        self, prior: Prior, core: Draws, signals: dict[int, SignalDraws], typical_traits: Draws
     ) -> None:
         self.prior = prior
         self.signals = signals
         self.typical_traits = typical_traits
         n_states, n_traits = len(prior.layout.cleared), prior.layout.n_traits
-        # `function` starts with the cell that has just ended.
-        sizes = [n_states, n_traits, len(core) - n_states - n_traits]
-        self.log_states, self.traits, self.function = torch.split(core.double(), sizes)
+        self.log_states, self.traits = core[:n_states], core[n_states : n_states + n_traits]
+        # It starts with the cell that has just ended.
+        self.function = core[n_states + n_traits :]
+        self.count: int = core.shape[-1]
+        self._solutes: dict[int, Solute] = {}
 
-    @property
-    def count(self) -> int:
-        return self.traits.shape[-1]
+    def solute(self, index: int) -> Solute:
+        if index not in self._solutes:
+            log_scales = single(self.prior.log_scales)[index, :, None]
+            rates = np.exp(log_scales + single(self.prior.rate_loadings)[index] @ self.traits)
+            native = (rates[NATIVE] * np.exp(self.function)).clip(TINY, MAX_NATIVE_RATE)
+            now = np.exp(self.log_states[index])
+            self._solutes[index] = Solute(now, rates[GENERATION], native, rates[FIRST_KIND:])
+        return self._solutes[index]
 
-    @cached_property
-    def rates(self) -> Tensor:
-        """Each cleared signal's rates, in the prior's order: (L, 3 + K, N)."""
-        return (self.prior.log_scales[..., None] + self.prior.rate_loadings @ self.traits).exp()
-
-    @cached_property
-    def function_at_knots(self) -> Tensor:
-        return (self.function + torch.cat([self.function[1:], self.function[-1:]])) / 2
-
-    def relative_clearance(self, solute: int, kind: int) -> Tensor:
+    def relative_clearance(self, solute: int, kind: int) -> Draws:
         """A treatment's clearance over that of a typical patient with the same covariates: (N,)."""
-        loadings = self.prior.rate_loadings[solute, FIRST_KIND + kind]
-        return (loadings @ (self.traits - self.typical_traits[:, None])).exp()
+        loadings = single(self.prior.rate_loadings)[solute, FIRST_KIND + kind]
+        return np.asarray(np.exp(loadings @ (self.traits - self.typical_traits[:, None])))
 
-    def at(self, signal: int, hours: Floats, assay_normals: Tensor | None = None) -> "Reading":
+    def gains(self, signal: int) -> Draws:
+        """How strongly each kind drives each shape of an additive signal: (R, K, N)."""
+        return np.asarray(single(self.prior.effects)[signal] @ self.traits)
+
+    def at(self, signal: int, hours: Floats, assay_normals: Draws | None = None) -> "Reading":
         """The part of a signal at these hours that no plan changes.
 
         By default each path keeps one draw of assay noise at all hours: bands stay smooth, and
         the chance of a crossing does not grow with the number of hours looked at.
         """
         layout, draws = self.prior.layout, self.signals[signal]
-        knots_h = layout.knots_h
-        before = knots_h[1:-1].searchsorted(hours, "right")
-        along = (hours - knots_h[before]) / (knots_h[before + 1] - knots_h[before])
-        interpolation = np.zeros((len(hours), len(knots_h)), np.float32)
-        rows = np.arange(len(hours))
-        interpolation[rows, before], interpolation[rows, before + 1] = 1 - along, along
-
         level = draws.level
         if layout.solute_of[signal] < 0 and layout.n_past_cells:
-            lost = torch.sigmoid(self.prior.loss_midpoints[signal] - self.function_at_knots)
-            level = level + draws.loss_weight * lost.float()
-        level = torch.from_numpy(interpolation) @ level
+            midpoint = float(self.prior.loss_midpoints[signal])
+            level = level + draws.loss_weight * expit(midpoint - self._function_at_knots)
+        of_knots, of_roughness = _interpolation(layout, hours.astype(np.float64).tobytes())
+        level = of_knots @ level
         # A straight line between knots varies less than the level does; noise makes up the rest.
-        missing = (2 * along * (1 - along) * draws.roughness.numpy()[before]).astype(np.float32)
-        noise_sd = (draws.noise_variance + torch.from_numpy(missing)[:, None]).sqrt_()
-        normals = draws.assay_normals if assay_normals is None else assay_normals
-        noisy = torch.addcmul(level, noise_sd, normals)
+        noisy = draws.noise_variance + (of_roughness @ draws.roughness)[:, None]
+        np.sqrt(noisy, out=noisy)
+        noisy *= draws.assay_normals if assay_normals is None else assay_normals
+        noisy += level
         if layout.is_logged[signal]:
-            level, noisy = level.exp_(), noisy.exp_()
+            level, noisy = np.exp(level, out=level), np.exp(noisy, out=noisy)
         return Reading(self, signal, hours, level, noisy)
 
-    def concentration(self, solute: int, dosing: Dosing, hours: Floats) -> Tensor:
+    def concentration(self, index: int, dosing: Dosing, hours: Floats) -> Draws:
         """Solve the mass balance from now, exactly at each hour: (hours, N)."""
-        knots_h, edges_h, last_h = self.prior.layout.knots_h, dosing.edges_h, hours.max()
-        changes_h = np.concatenate([knots_h[:-1], edges_h[edges_h > 0]])
-        starts_h = np.unique(changes_h[changes_h <= last_h])
-        cells = torch.from_numpy(knots_h[:-1].searchsorted(starts_h, "right"))
-        rates = self.rates[solute]
-        native = (rates[NATIVE] * self.function[cells].exp()).clamp_max_(MAX_NATIVE_RATE)
-        doses = torch.from_numpy(dosing.after(starts_h))
-        if doses.shape[-1] == 1:
-            clearance = torch.addmm(native, doses[..., 0], rates[FIRST_KIND:])
-        else:
-            clearance = native + (doses * rates[FIRST_KIND:]).sum(1)
+        solute, knots_h, last_h = self.solute(index), self.prior.layout.knots_h[:-1], hours.max()
+        changes_h = {*knots_h.tolist(), *dosing.edges_h.tolist()}
+        starts_h = np.array(sorted(hour for hour in changes_h if 0 <= hour <= last_h))
+        clearance = solute.clearance(
+            knots_h.searchsorted(starts_h, "right"), dosing.after(starts_h)
+        )
+        steady = solute.generation / clearance
 
-        lengths_h = torch.from_numpy(starts_h[1:] - starts_h[:-1])[:, None]
-        cleared = clearance[:-1] * lengths_h + TINY
-        stock, _, growth = balance(rates[GENERATION] * lengths_h, cleared, 0)
-        now = self.log_states[solute].exp()
-        at_starts = torch.cat([now[None], (now + stock) / growth])
+        # Each segment ends on what it added itself, plus what it kept of the level before.
+        lengths_h = (starts_h[1:] - starts_h[:-1]).astype(np.float32)[:, None]
+        cleared = clearance[:-1] * lengths_h
+        at_starts = np.concatenate([solute.now[None], steady[:-1] * -np.expm1(-cleared)])
+        for before, after, kept in zip(at_starts, at_starts[1:], np.exp(-cleared), strict=False):
+            after += before * kept
 
-        # Within a segment the level closes its gap to the steady state exponentially.
         segments = starts_h.searchsorted(hours, "right") - 1
-        elapsed_h = torch.from_numpy((hours - starts_h[segments]).astype(np.float32))[:, None]
-        by_segment = torch.stack([at_starts, rates[GENERATION] / clearance - at_starts, clearance])
-        start, gap, rate = by_segment.float().index_select(1, torch.from_numpy(segments))
-        return torch.addcmul(start, gap, rate.mul_(-elapsed_h).expm1_(), value=-1)
+        cleared = clearance[segments]
+        cleared *= (hours - starts_h[segments]).astype(np.float32)[:, None]
+        return relaxed(at_starts[segments], steady[segments], cleared)
 
-    def effect(self, signal: int, dosing: Dosing, hours: Floats) -> Tensor:
-        """What past and planned doses add to a signal, on its link's scale: (hours, N)."""
-        steps = self.prior.step_responses(torch.from_numpy(hours[:, None] - dosing.edges_h))
-        gains = self.prior.effects[signal] @ self.traits
-        by_edge = (torch.from_numpy(dosing.jumps)[:, None] * gains).sum(2)
-        return (steps.flatten(1) @ by_edge.flatten(0, 1)).float()
+    def effect(self, signal: int, dosing: Dosing, hours: Floats) -> Draws:
+        """What past and planned doses add to a signal, on its link's scale: (hours, N or 1)."""
+        if not self.prior.effects[signal].any():
+            return np.zeros((len(hours), 1), np.float32)
+        since_h = torch.from_numpy(hours[:, None] - dosing.edges_h)
+        steps, jumps = self.prior.step_responses(since_h).numpy(), dosing.jumps
+        gains = self.gains(signal)
+        if jumps.shape[-1] == 1:
+            responses = (steps.mT @ jumps[..., 0]).reshape(len(hours), -1)
+            return np.asarray(responses.astype(np.float32) @ gains.reshape(-1, self.count))
+        by_edge = (jumps[:, None] * gains).sum(2).reshape(-1, self.count)
+        return np.asarray(steps.reshape(len(hours), -1) @ by_edge, np.float32)
+
+    @cached_property
+    def _function_at_knots(self) -> Draws:
+        following = np.concatenate([self.function[1:], self.function[-1:]])
+        return np.asarray((self.function + following) / 2)
 
 
 @dataclass(frozen=True)
@@ -130,18 +159,54 @@ class Reading:
     paths: Paths
     signal: int
     hours: Floats
-    level: Tensor
-    noisy: Tensor
+    level: Draws
+    noisy: Draws
 
-    def under(self, dosing: Dosing) -> Outcome:
+    def under(self, dosing: Dosing) -> "Outcome":
         """`dosing` holds the past's treatment too, since its additive effects linger."""
         layout = self.paths.prior.layout
-        solute, shift = int(layout.solute_of[self.signal]), float(layout.shifts[self.signal])
-        if solute >= 0:
-            response = self.paths.concentration(solute, dosing, self.hours).add_(shift)
-        else:
-            response = self.paths.effect(self.signal, dosing, self.hours)
-            if not layout.is_logged[self.signal]:
-                return Outcome(response + self.level, response + self.noisy)
-            response = response.exp_()
-        return Outcome((response * self.level).sub_(shift), (response * self.noisy).sub_(shift))
+        if (solute := int(layout.solute_of[self.signal])) >= 0:
+            response = self.paths.concentration(solute, dosing, self.hours)
+            response += float(layout.shifts[self.signal])
+            return Outcome(self, response)
+        effect = self.paths.effect(self.signal, dosing, self.hours)
+        return Outcome(self, np.exp(effect) if layout.is_logged[self.signal] else effect)
+
+
+class Outcome(NamedTuple):
+    """A signal in its own unit, as (hours, N)."""
+
+    reading: Reading
+    response: Draws
+
+    def true(self, rows: Rows = _ALL) -> Draws:
+        return self._combined(self.response[rows], self.reading.level[rows])
+
+    def measured(self, rows: Rows = _ALL) -> Draws:
+        """With assay noise."""
+        return self._combined(self.response[rows], self.reading.noisy[rows])
+
+    def _combined(self, response: Draws, level: Draws) -> Draws:
+        layout, signal = self.reading.paths.prior.layout, self.reading.signal
+        if not layout.is_logged[signal]:
+            return response + level
+        values = response * level
+        values -= float(layout.shifts[signal])
+        return values
+
+
+def _weighted_sum(doses: Floats, rates: Draws) -> Draws:
+    if doses.shape[-1] == 1:
+        return doses[..., 0].astype(np.float32) @ rates
+    return np.asarray((doses * rates).sum(1), np.float32)
+
+
+@lru_cache(maxsize=32)
+def _interpolation(layout: Layout, packed_hours: bytes) -> tuple[Draws, Draws]:
+    """Each hour's weights on the knots, and on the roughness between them."""
+    hours, knots_h = np.frombuffer(packed_hours), layout.knots_h
+    before = knots_h[1:-1].searchsorted(hours, "right")
+    along = (hours - knots_h[before]) / (knots_h[before + 1] - knots_h[before])
+    of_knots, rows = np.zeros((len(hours), len(knots_h)), np.float32), np.arange(len(hours))
+    of_knots[rows, before], of_knots[rows, before + 1] = 1 - along, along
+    return of_knots, 2 * of_knots[:, :-1] * of_knots[:, 1:]

@@ -1,7 +1,7 @@
 """Conditioning on a history: exact where the model is linear, by Gauss-Newton where it is not."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,30 +9,27 @@ from torch import Tensor
 from renalcast.cgp.additive import AdditiveResponse
 from renalcast.cgp.clearance import ClearanceResponse
 from renalcast.cgp.prior import Prior
-from renalcast.cgp.traces import Traces
+from renalcast.cgp.traces import ByPatient, Traces
 
 # The noise variance of a row that is padding or set aside, so that it informs nothing.
 ABSENT = 1e14
 MAX_STEPS = 12
 # On the latent's log scale. The posterior uses the last step in full, so its error is far smaller.
-TOLERANCE = 0.1
+TOLERANCE = 0.2
 MAX_MOVE = 1.5
 SET_ASIDE_ROUNDS = 3
 NEIGHBOUR_HOURS = 36.0
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
-@dataclass(frozen=True)
-class Posterior:
+class Posterior(NamedTuple):
     """Each class's Gaussian posterior, for the model linearised at `latent`."""
 
     latent: Tensor  # (B, C, T + F)
     jacobian: Tensor  # (B, C, n, T + F)
-    # The linearised response at the prior mean, and its prior covariance with the latent and
-    # with itself: (B, C, n), (B, C, n, T + F) and (B, C, n, n).
-    response: Tensor
-    with_latent: Tensor
-    response_covariance: Tensor
+    # The linearised response at the prior mean, and its prior covariance with the latent.
+    response: Tensor  # (B, C, n)
+    with_latent: Tensor  # (B, C, n, T + F)
     # The Cholesky factor of the results' covariance, and the residuals whitened by it.
     factor: Tensor
     surprises: Tensor
@@ -42,7 +39,7 @@ class Posterior:
     used: Tensor  # (B, n)
 
 
-class Conditioning:
+class Conditioning(ByPatient):
     """A batch of histories under one prior."""
 
     def __init__(self, prior: Prior, batch: Traces) -> None:
@@ -80,7 +77,10 @@ class Conditioning:
             # It takes another result of its signal to contradict one.
             alike = batch.signals[:, :, None] == batch.signals[:, None]
             stray &= (alike & (posterior.used & ~stray)[:, None]).any(-1)
-            posterior = self.converge(posterior.latent, posterior.used & ~stray, stray.any(-1))
+            if not stray.any():
+                break
+            used = posterior.used & ~stray
+            posterior = self._continued(posterior, stray.any(-1), posterior.latent, used, 0)
         return posterior
 
     def first_guess(self, used: Tensor) -> Tensor:
@@ -88,37 +88,48 @@ class Conditioning:
             self.clearance.first_guess(self.past_mean, used) if self.clearance else self.past_mean
         )
 
-    def converge(self, latent: Tensor, used: Tensor, free: Tensor | bool = True) -> Posterior:
-        """Gauss-Newton for the `free` patients. Each stops alone, so a batch changes no answer."""
-        noise = torch.where(used[:, None], self.noise, ABSENT)
-        unexplained = self.levels + noise.diag_embed()
-        for step in range(MAX_STEPS + 1):
-            posterior = self.linearised_at(latent, used, unexplained)
-            if step == MAX_STEPS or free is False or self.prior.layout.is_linear:
-                break
-            pull = torch.linalg.solve_triangular(
-                posterior.factor.mT, posterior.surprises[..., None], upper=True
-            )
-            move = self.past_mean + (pull * posterior.with_latent).sum(2) - latent
-            size = move.abs().amax(-1)
-            moving = ((posterior.class_weights * size).sum(-1) > TOLERANCE) & free
-            if not moving.any():
-                break
-            # Late steps are halved, as those that remain are mostly oscillations.
-            damping = (MAX_MOVE / size).clamp_max(1.0 if step < 4 else 0.5) * moving[:, None]
-            latent = latent.addcmul(move, damping[..., None])
+    def converge(self, latent: Tensor, used: Tensor, step: int = 0) -> Posterior:
+        """Gauss-Newton. Each patient stops alone, so a batch changes no answer."""
+        posterior = self.linearised_at(latent, used)
+        if step == MAX_STEPS or self.prior.layout.is_linear:
+            return posterior
+        pull = torch.linalg.solve_triangular(
+            posterior.factor.mT, posterior.surprises[..., None], upper=True
+        )
+        move = self.past_mean + (pull * posterior.with_latent).sum(2) - latent
+        size = move.abs().amax(-1)
+        moving = (posterior.class_weights * size).sum(-1) > TOLERANCE
+        if not moving.any():
+            return posterior
+        # Late steps are halved, as those that remain are mostly oscillations.
+        damping = (MAX_MOVE / size).clamp_max(1.0 if step < 4 else 0.5)
+        moved = latent.addcmul(move, damping[..., None])
+        return self._continued(posterior, moving, moved, used, step + 1)
+
+    def _continued(
+        self, posterior: Posterior, chosen: Tensor, latent: Tensor, used: Tensor, step: int
+    ) -> Posterior:
+        """Converge further for the `chosen` patients alone, and write that into `posterior`."""
+        if chosen.all():
+            return self.converge(latent, used, step)
+        places = chosen.nonzero()[:, 0]
+        further = self.only(places).converge(latent[places], used[places], step)
+        # These two may be the caller's own tensors.
+        posterior = posterior._replace(latent=posterior.latent.clone(), used=posterior.used.clone())
+        for whole, part in zip(posterior, further, strict=True):
+            whole.index_copy_(0, places, part)
         return posterior
 
-    def linearised_at(self, latent: Tensor, used: Tensor, unexplained: Tensor) -> Posterior:
-        """`unexplained` is the covariance of the levels and the noise: (B, C, n, n)."""
+    def linearised_at(self, latent: Tensor, used: Tensor) -> Posterior:
         parts = [part.linearise(latent) for part in (self.clearance, self.additive) if part]
         response, jacobian = parts[0]
         for other_response, other_jacobian in parts[1:]:
             response, jacobian = response + other_response, jacobian + other_jacobian
         response = response + (jacobian * (self.past_mean - latent)[:, :, None]).sum(-1)
         with_latent = jacobian @ self.prior.past_covariance
-        response_covariance = with_latent @ jacobian.mT
-        factor = torch.linalg.cholesky(response_covariance + unexplained)
+        covariance = (with_latent @ jacobian.mT).add_(self.levels)
+        covariance.diagonal(dim1=2, dim2=3).add_(self.noise.where(used[:, None], ABSENT))
+        factor = torch.linalg.cholesky(covariance)
         residuals = (self.targets - response)[..., None]
         surprises = torch.linalg.solve_triangular(factor, residuals, upper=False)[..., 0]
         log_sds = factor.diagonal(dim1=2, dim2=3).log()
@@ -126,7 +137,7 @@ class Conditioning:
         evidence = (self.evidence_weights * log_densities).sum(-1)
         class_weights = (self.class_log_prior + evidence).softmax(-1)
         return Posterior(
-            latent, jacobian, response, with_latent, response_covariance,
+            latent, jacobian, response, with_latent,
             factor, surprises, log_densities, class_weights, used,
         )  # fmt: skip
 

@@ -25,7 +25,7 @@ class PastRates(NamedTuple):
 
     offsets: Tensor  # (L·P,)
     loadings: Tensor  # (T + F, L·P)
-    by_trait: Tensor  # The same slopes, as (P, L·T).
+    on_traits: Tensor  # The same slopes, as (L, P, T).
     ceilings: Tensor  # (P,)
     is_start: Tensor  # (P,)
 
@@ -67,6 +67,8 @@ class Prior:
         ).reshape(len(rates), *size, layout.n_traits)
         self.past_rates = self._past_rates()
 
+        transients = (shape for shape in spec.shapes.values() if isinstance(shape, Transient))
+        self._decays = {id(shape): self._transient_decays(shape) for shape in transients}
         # (S, R, K, T), (S, C) and (S,): zero for a signal with no such part.
         self.effects = torch.stack([self._effects(name) for name in layout.signals])
         losses = [getattr(signal, "loss", None) for signal in signals]
@@ -79,8 +81,8 @@ class Prior:
         An untrained class's odds are against the trained ones together, so they cannot erode it.
         """
         odds = features @ self.class_log_odds.T
-        trained_total = odds.masked_fill(self.untrained, -torch.inf).logsumexp(-1, keepdim=True)
-        return torch.where(self.untrained, odds, odds - trained_total).log_softmax(-1)
+        among_trained = odds.masked_fill(self.untrained, -torch.inf).log_softmax(-1)
+        return torch.where(self.untrained, odds, among_trained).log_softmax(-1)
 
     def latent_mean(self, features: Tensor, cell_features: Tensor) -> Tensor:
         """features: (B, X). cell_features: (B, cells, X). Returns (B, C, T + cells)."""
@@ -97,17 +99,21 @@ class Prior:
         responses = []
         for shape in self.layout.spec.shapes.values():
             if isinstance(shape, Transient):
-                alpha, beta = 1 / self._value(shape.rise_hours), 1 / self._value(shape.fade_hours)
-                # The formula is 0/0 at equal rates; this far apart, it gives their limit.
-                beta = torch.where((beta - alpha).abs() < 1e-7, alpha + 1e-7, beta)
-                unmet = beta * torch.exp(-alpha * t) - alpha * torch.exp(-beta * t)
-                responses.append(1 - unmet / (beta - alpha))
+                rates, weights = self._decays[id(shape)]
+                responses.append(torch.expm1(t[..., None] * rates) @ weights)
             elif isinstance(shape, Lasting):
                 rise_h = self._value(shape.rise_hours)
                 responses.append(t + rise_h * torch.expm1(-t / rise_h))
             else:
                 responses.append(t.sign())
         return torch.stack(responses, -1) if responses else t.new_zeros(*t.shape, 0)
+
+    def _transient_decays(self, shape: Transient) -> tuple[Tensor, Tensor]:
+        """Its step response is Σ weight · (exp(rate · t) − 1)."""
+        alpha, beta = 1 / self._value(shape.rise_hours), 1 / self._value(shape.fade_hours)
+        # The weights are 0/0 at equal rates; this far apart, they give the limit.
+        beta = torch.where((beta - alpha).abs() < 1e-7, alpha + 1e-7, beta)
+        return -torch.cat([alpha, beta]), torch.cat([-beta, alpha]) / (beta - alpha)
 
     def _past_rates(self) -> PastRates:
         n_cells, n_rates = self.layout.n_past_cells, self.log_scales.shape[1]
@@ -118,7 +124,7 @@ class Prior:
         return PastRates(
             offsets=self.log_scales[:, order].flatten(),
             loadings=torch.cat([on_traits, on_function], -1).flatten(0, 1).T.contiguous(),
-            by_trait=on_traits.transpose(0, 1).flatten(1),
+            on_traits=on_traits,
             ceilings=torch.where(order == NATIVE, math.log(MAX_NATIVE_RATE), math.inf).to(
                 on_traits
             ),

@@ -1,34 +1,62 @@
 """One fixed set of quasi-random posterior draws, which every plan then shares."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from renalcast.cgp.paths import Paths, SignalDraws
+from renalcast.cgp.layout import Floats
+from renalcast.cgp.paths import Draws, Paths, SignalDraws, single
 from renalcast.cgp.posterior import Conditioning, Posterior
 from renalcast.cgp.prior import Prior
 
 # Smooth kernels and traits without spread leave the covariance singular.
 JITTER = 1e-9
+KEPT_BYTES = 16_000_000
 
 
-def fixed_normals(n_dimensions: int, n_draws: int) -> Tensor:
+def fixed_normals(n_dimensions: int, n_draws: int) -> Draws:
     """Sobol normals, made exactly uncorrelated as far as the draws allow: (dimensions, draws)."""
     sobol = torch.quasirandom.SobolEngine(n_dimensions, scramble=True, seed=0)  # type: ignore[no-untyped-call]
     normals: Tensor = torch.special.ndtri(sobol.draw(n_draws, dtype=torch.float64))
     q, r = torch.linalg.qr(normals[:, :n_draws])
     normals[:, :n_draws] = q * r.diagonal().sign() * n_draws**0.5
-    return normals.T.float().contiguous()
+    return single(normals.T.contiguous())
 
 
-def class_shares(weights: Tensor, n_draws: int) -> Tensor:
+def class_shares(weights: Floats, n_draws: int) -> Draws:
     """Deal the draws out to the classes in order. weights: (B, C). Returns (B, C, draws).
 
     A draw on a border is split, so that answers move smoothly as the weights do.
     """
-    reached = (weights.cumsum(-1)[..., None] * n_draws - torch.arange(n_draws)).clamp(0, 1)
-    return reached.diff(dim=1, prepend=torch.zeros_like(reached[:, :1]))
+    shares = (weights.cumsum(-1)[..., None] * n_draws - np.arange(n_draws)).clip(0, 1)
+    shares[:, 1:] -= shares[:, :-1]
+    return np.asarray(shares, np.float32)
+
+
+def mirrored_draws(means: Draws, factors: Draws, normals: Draws, shares: Draws) -> Draws:
+    """means: (C, D). factors: (C, D, D). normals: (D, draws). shares: (C, draws).
+
+    Returns (D, 2 · draws). Each class works on its own run of the draws alone.
+    """
+    deviations, dealt = np.zeros_like(normals), shares > 0
+    firsts, counts = dealt.argmax(1).tolist(), dealt.sum(1).tolist()
+    for factor, own, first, count in zip(factors, shares, firsts, counts, strict=True):
+        if count:
+            run = slice(first, first + count)
+            deviations[:, run] += (factor @ normals[:, run]) * own[run]
+    centres = means.T @ shares
+    return np.concatenate([centres + deviations, centres - deviations], -1)
+
+
+class _Core(NamedTuple):
+    """Its prior mean, and its prior covariance with the solute levels now and with the rows."""
+
+    mean: Tensor  # (B, C, core)
+    with_states: Tensor  # (B, C, core, L)
+    explained: Tensor  # (B, C, n, core), whitened by the rows' own covariance.
 
 
 class Sampler:
@@ -40,6 +68,9 @@ class Sampler:
     """
 
     def __init__(self, prior: Prior) -> None:
+        # Freeing one large block tells glibc to keep smaller ones for reuse. Otherwise every
+        # array of paths is paged in afresh, which can take a quarter of a forecast's time.
+        np.empty(KEPT_BYTES, np.uint8)
         self.prior = prior
         layout = prior.layout
         n_latent, n_signals = prior.covariance.shape[-1], len(layout.signals)
@@ -59,82 +90,62 @@ class Sampler:
         self.covariance[..., kept, kept] += prior.covariance[:, self.kept][:, :, self.kept]
         self.covariance[..., self.n_core :, self.n_core :] += levels
         # Half the variance of a level's change from each knot to the next: (S, C, knots - 1).
-        self.roughness = (levels[..., :1, 0] - levels.diagonal(1, 2, 3)).float()
+        self.roughness = single(levels[..., :1, 0] - levels.diagonal(1, 2, 3))
 
         normals = fixed_normals(self.n_core + n_signals * (n_knots + 1), layout.spec.path_pairs)
-        core, own = (
-            normals[: self.n_core],
-            torch.unflatten(normals[self.n_core :], 0, (n_signals, -1)),
-        )
-        self.normals = torch.cat([core.expand(n_signals, -1, -1), own[:, 1:]], 1)
-        self.assay_normals = torch.cat([own[:, 0], -own[:, 0]], -1)
-        self.noise_variance = prior.noise_variance.float()
-        self.loss_weights = prior.loss_weights.float()
+        core, own = normals[: self.n_core], np.split(normals[self.n_core :], n_signals)
+        self.normals = [np.vstack([core, each[1:]]) for each in own]
+        self.assay_normals = [np.concatenate([each[0], -each[0]]) for each in own]
+        self.noise_and_loss = single(torch.stack([prior.noise_variance, prior.loss_weights], 1))
 
     def draw(
         self, conditioning: Conditioning, posterior: Posterior, signals: Sequence[int]
     ) -> list[Paths]:
         """Each patient's paths, for the given signals."""
-        weights = posterior.class_weights
-        shares = class_shares(weights, self.normals.shape[-1]).float()
-        both_shares = torch.cat([shares, shares], -1)
-        core_mean, core_cross = self._core(conditioning, posterior)
-        drawn: list[dict[int, SignalDraws]] = [{} for _ in shares]
-        for signal in signals:
-            mean, covariance = self._moments(conditioning, posterior, signal, core_mean, core_cross)
-            deviations = torch.linalg.cholesky(covariance).float() @ self.normals[signal]
-            deviations = (deviations * shares[:, :, None]).sum(1)
-            centres = mean.float().mT @ shares
-            draws = torch.cat([centres + deviations, centres - deviations], -1)
-            noise = self.noise_variance[signal] @ both_shares
-            loss = self.loss_weights[signal] @ both_shares
-            roughness = weights.float() @ self.roughness[signal]
-            for patient, own in enumerate(drawn):
-                own[signal] = SignalDraws(
-                    draws[patient, self.n_core :],
-                    noise[patient],
-                    self.assay_normals[signal],
-                    roughness[patient],
-                    loss[patient],
-                )
-        typical = (weights[:, None] @ conditioning.mean[..., : self.prior.layout.n_traits])[:, 0]
-        return [
-            Paths(self.prior, core, own, typical_traits)
-            for core, own, typical_traits in zip(
-                draws[:, : self.n_core], drawn, typical, strict=True
-            )
-        ]
+        layout, core = self.prior.layout, self._core(conditioning, posterior)
+        moments = [self._moments(conditioning, posterior, signal, core) for signal in signals]
+        means = [single(mean) for mean, _ in moments]
+        factors = [single(torch.linalg.cholesky(covariance)) for _, covariance in moments]
+        trait_means = single(conditioning.mean[..., : layout.n_traits])
+        all_shares = class_shares(posterior.class_weights.numpy(), layout.spec.path_pairs)
 
-    def _core(self, conditioning: Conditioning, posterior: Posterior) -> tuple[Tensor, Tensor]:
-        """The core's prior mean (B, C, core) and its covariance with the rows (B, C, n, core)."""
-        first_state = posterior.used.shape[1] - len(self.prior.layout.cleared)
-        mean = [posterior.response[..., first_state:], conditioning.mean[..., self.kept]]
-        cross = [
-            posterior.response_covariance[..., first_state:],
-            posterior.jacobian @ self.past_with_kept,
-        ]
-        return torch.cat(mean, -1), torch.cat(cross, -1)
+        paths = []
+        for patient, weights in enumerate(single(posterior.class_weights)):
+            shares, drawn = all_shares[patient], {}
+            for signal, mean, factor in zip(signals, means, factors, strict=True):
+                draws = mirrored_draws(mean[patient], factor[patient], self.normals[signal], shares)
+                by_pair = self.noise_and_loss[signal] @ shares
+                noise, loss = np.concatenate([by_pair, by_pair], -1)
+                roughness = weights @ self.roughness[signal]
+                level, assay = draws[self.n_core :], self.assay_normals[signal]
+                drawn[signal] = SignalDraws(level, noise, assay, roughness, loss)
+            typical_traits = weights @ trait_means[patient]
+            paths.append(Paths(self.prior, draws[: self.n_core], drawn, typical_traits))
+        return paths
+
+    def _core(self, conditioning: Conditioning, posterior: Posterior) -> _Core:
+        # The last rows are the solute levels now.
+        states = slice(posterior.used.shape[1] - len(self.prior.layout.cleared), None)
+        mean = [posterior.response[..., states], conditioning.mean[..., self.kept]]
+        with_states = self.prior.past_covariance @ posterior.jacobian[:, :, states].mT
+        with_kept = self.past_with_kept.expand(len(with_states), -1, -1, -1)
+        cross = posterior.jacobian @ torch.cat([with_states, with_kept], -1)
+        explained = torch.linalg.solve_triangular(posterior.factor, cross, upper=False)
+        return _Core(torch.cat(mean, -1), cross[:, :, states].mT, explained)
 
     def _moments(
-        self,
-        conditioning: Conditioning,
-        posterior: Posterior,
-        signal: int,
-        core_mean: Tensor,
-        core_cross: Tensor,
+        self, conditioning: Conditioning, posterior: Posterior, signal: int, core: _Core
     ) -> tuple[Tensor, Tensor]:
         """The posterior mean and covariance of [core, the signal's level at the knots]."""
         prior, batch = self.prior, conditioning.batch
         knots_h = self.knots_h.expand(len(batch.hours), -1)
         at_knots = torch.full(knots_h.shape, signal)
         level_mean = prior.level_means[signal] @ batch.knot_features.mT
-        level_cross = prior.levels.between(batch.hours, batch.signals, knots_h, at_knots)
-        cross = torch.cat([core_cross, level_cross], -1)
+        cross = prior.levels.between(batch.hours, batch.signals, knots_h, at_knots)
         explained = torch.linalg.solve_triangular(posterior.factor, cross, upper=False)
-        update = (posterior.surprises[:, :, None] @ explained)[:, :, 0]
+        explained = torch.cat([core.explained, explained], -1)
+        update = (posterior.surprises[..., None] * explained).sum(2)
         covariance = self.covariance[signal] - explained.mT @ explained
-        # The last rows are the solute levels now. Only the lower triangle is read from here on.
-        n_states = len(prior.layout.cleared)
-        states_cross = core_cross[:, :, core_cross.shape[2] - n_states :]
-        covariance[..., : self.n_core, :n_states] += states_cross.mT
-        return torch.cat([core_mean, level_mean], -1) + update, covariance
+        # Only the lower triangle is read from here on.
+        covariance[..., : self.n_core, : core.with_states.shape[-1]] += core.with_states
+        return torch.cat([core.mean, level_mean], -1) + update, covariance

@@ -1,8 +1,9 @@
 """Patients' records as padded tensors. Hours count from the moment of the forecast."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from renalcast.cgp.layout import Floats, Layout
 Item = TypeVar("Item")
 # The most that patients × the square of the largest record's size may come to in one batch.
 # Larger batches fall out of the processor's cache.
-BATCH_AREA = 120_000
+BATCH_AREA = 60_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,24 @@ def in_chunks(items: Sequence[Item], trace_of: Callable[[Item], Trace]) -> Itera
         yield chunk
 
 
+class ByPatient:
+    """Each tensor, array and list that it holds has patients on its first axis."""
+
+    def only(self, chosen: Tensor) -> Self:
+        """The same for some of the patients. chosen: their indices."""
+        some, places = copy.copy(self), chosen.tolist()
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                setattr(some, name, value.index_select(0, chosen))
+            elif isinstance(value, ByPatient):
+                setattr(some, name, value.only(chosen))
+            elif isinstance(value, np.ndarray):
+                setattr(some, name, value[places])
+            elif isinstance(value, list):
+                setattr(some, name, [value[place] for place in places])
+        return some
+
+
 def padded(arrays: Sequence[NDArray[Any]], extra: int = 0) -> NDArray[Any]:
     """Stack along a new leading axis, filling with zeros up to the longest plus `extra`."""
     first = arrays[0]
@@ -64,7 +83,7 @@ def padded(arrays: Sequence[NDArray[Any]], extra: int = 0) -> NDArray[Any]:
     return stacked
 
 
-class Traces:
+class Traces(ByPatient):
     """A batch with one row per result: tensors are (B, n) unless said.
 
     The last L rows are no results. They stand for each cleared signal at hour 0, so that
@@ -74,7 +93,7 @@ class Traces:
     def __init__(
         self, traces: Sequence[Trace], layout: Layout, device: torch.device | None = None
     ) -> None:
-        self.traces = traces
+        self.traces = list(traces)
         self.device = device
         extra = len(layout.cleared)
         hours = padded([trace.hours for trace in traces], extra)
@@ -114,4 +133,5 @@ class Traces:
         )
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
+        tensor = torch.from_numpy(array)
+        return tensor.to(self.device) if self.device else tensor

@@ -15,21 +15,21 @@ from renalcast.forecasts.summaries import dangers, statistics
 
 def kidney_outlook(futures: Futures, case: Case) -> KidneyOutlook:
     untreated, treated = (_as_asked(plan, case) for plan in reference_plans(case, case.vocabulary))
-    without, given = (futures.course(plan, CREATININE) for plan in (untreated, treated))
-    end = int(REFERENCE_HOURS)
+    now, next_day = futures.true(untreated, CREATININE, np.array([0.0, 24.0]))
+    end_h = np.array([REFERENCE_HOURS])
     draws = [
-        without.true[24] - without.true[0],
-        without.measured[end],
-        given.measured[end],
-        given.true[end] - without.true[end],
+        next_day - now,
+        *futures.measured(untreated, CREATININE, end_h),
+        *futures.measured(treated, CREATININE, end_h),
+        *futures.difference(treated, untreated, CREATININE, end_h),
     ]
     paths, layout = futures.paths, futures.paths.prior.layout
     kinds = []
     if CREATININE in layout.cleared:
         solute = list(layout.cleared).index(CREATININE)
         kinds = _kinds_with_evidence(case)
-        draws.append(paths.function[0].exp().numpy())
-        draws += [paths.relative_clearance(solute, layout.kinds.index(k)).numpy() for k in kinds]
+        draws.append(np.exp(paths.function[0]))
+        draws += [paths.relative_clearance(solute, layout.kinds.index(k)) for k in kinds]
     found = statistics(np.array(draws, dtype=np.float32), (0.9,))[1:].T.tolist()
     rise, untreated_48h, treated_48h, benefit, *clearances = (tuple(row) for row in found)
     return KidneyOutlook(

@@ -87,14 +87,12 @@ class Analysis:
         if main in contrast["signals"]:
             sizes = np.abs(contrast["signals"][main]["mean"])
         else:
-            own, other = (futures.course(each, main).true for each in (plan, self._case.plans[0]))
-            sizes = np.abs((own - other).mean(1))[futures.rows(hours)]
+            sizes = np.abs(futures.difference(plan, self._case.plans[0], main, hours).mean(1))
         return float(hours[sizes >= sizes.max() / 2].max())
 
     def _band(self, futures: Futures, plan: Plan, hour: float) -> Band:
-        rows = futures.rows(np.array([hour]))
-        own, other = (futures.course(each, self._main).true for each in (plan, self._case.plans[0]))
-        found = statistics(own[rows] - other[rows], (0.9,)) * self._unit.per_unit
+        difference = futures.difference(plan, self._case.plans[0], self._main, np.array([hour]))
+        found = statistics(difference, (0.9,)) * self._unit.per_unit
         mean, _, lower, upper = found[:, 0].tolist()
         return mean, lower, upper
 

@@ -170,14 +170,13 @@ def _answer(
 def _plan_forecast(
     futures: Futures, case: Case, plan: Plan, schedule: list[ScheduledTreatment], seen: Support
 ) -> PlanForecast:
-    rows = futures.rows(case.hours)
     found: PlanForecast = {
         "name": plan.name,
         "schedule": schedule,
         "signals": {
             name: {
                 **trajectory(
-                    futures.course(plan, name).measured[rows], case.levels, case.display[name]
+                    futures.measured(plan, name, case.hours), case.levels, case.display[name]
                 ),
                 "exceedance": [
                     exceedance(futures, plan, threshold, case.hours)
@@ -196,9 +195,8 @@ def _plan_forecast(
 
 
 def _contrast(futures: Futures, case: Case, plan: Plan, versus: Plan) -> Contrast:
-    rows = futures.rows(case.hours)
     signals = {}
     for name in case.signals:
-        difference = futures.course(plan, name).true - futures.course(versus, name).true
-        signals[name] = trajectory(difference[rows], case.levels, case.display[name])
+        difference = futures.difference(plan, versus, name, case.hours)
+        signals[name] = trajectory(difference, case.levels, case.display[name])
     return {"plan": plan.name, "versus": versus.name, "signals": signals}

@@ -5,10 +5,11 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from renalcast.cgp.paths import Draws
 from renalcast.clinical.history import Floats
 from renalcast.clinical.plans import Plan, Threshold
 from renalcast.forecasts.answer import Danger, Exceedance, Numbers, Trajectory
-from renalcast.forecasts.futures import Draws, Futures
+from renalcast.forecasts.futures import Futures
 from renalcast.forecasts.intake import Case, DisplayUnit
 
 
@@ -29,8 +30,9 @@ def _rank_weights(count: int, levels: tuple[float, ...]) -> NDArray[np.float32]:
 
 
 def statistics(draws: Draws, levels: tuple[float, ...]) -> Floats:
-    """draws: (hours, paths). Returns the mean, the median and each band's ends: (·, hours)."""
-    found = (np.sort(draws) @ _rank_weights(draws.shape[-1], levels)).T.astype(np.float64)
+    """The mean, the median and each band's ends: (·, hours). Sorts draws (hours, N) in place."""
+    draws.sort()
+    found = (draws @ _rank_weights(draws.shape[-1], levels)).T.astype(np.float64)
     if not np.isfinite(found).all():
         raise FloatingPointError
     return found
@@ -52,7 +54,7 @@ def trajectory(draws: Draws, levels: tuple[float, ...], unit: DisplayUnit) -> Tr
 
 
 def exceedance(futures: Futures, plan: Plan, threshold: Threshold, hours: Floats) -> Exceedance:
-    measured = futures.course(plan, threshold.signal).measured[futures.rows(hours)]
+    measured = futures.measured(plan, threshold.signal, hours)
     found: Exceedance = {
         "probability": chances(threshold.crossed_by(measured).mean(1)),
         "by_then": chances(futures.crossed_by(plan, threshold, hours)),

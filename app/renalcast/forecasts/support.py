@@ -118,7 +118,8 @@ class _Judge:
             return runs, first_h, self._level
         starts_h = np.broadcast_to(starts_h, futures.paths.count)
         treated = np.flatnonzero(np.isfinite(starts_h))
-        levels = futures.course(plan, self._main).true[starts_h[treated].astype(int), treated]
+        course = futures.true(plan, self._main, futures.whole_hours)
+        levels = course[starts_h[treated].astype(int), treated]
         return runs, first_h, float(np.sort(levels)[len(levels) // 2])
 
     def _scarcity(self) -> Finding:

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from renalcast.cgp.layout import Floats
@@ -104,7 +103,7 @@ class Confounding:
         (paths,) = sampler.draw(found, found.posterior(), signals)
         if not self.through_function:
             draws = paths.signals[self._main]
-            raised = torch.from_numpy(strength * hidden.at_knots).float()[:, None]
+            raised = (strength * hidden.at_knots).astype(np.float32)[:, None]
             paths.signals[self._main] = draws._replace(level=draws.level + raised)
         return paths
 

@@ -5,17 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from scipy.special import ndtri
 
-from renalcast.cgp.clearance import TINY
 from renalcast.cgp.dosing import Dosing
 from renalcast.cgp.layout import Floats
-from renalcast.cgp.paths import Paths
-from renalcast.cgp.prior import FIRST_KIND, GENERATION, MAX_NATIVE_RATE, NATIVE
+from renalcast.cgp.paths import Draws, Paths, relaxed
 
 
 @lru_cache(maxsize=2048)
-def keyed_uniforms(stream: int, hour: float, count: int) -> NDArray[np.float32]:
+def keyed_uniforms(stream: int, hour: float, count: int) -> Draws:
     """One draw per path, evenly spread. It depends on the hour alone, so plans share it."""
     order = np.random.default_rng([stream, round(hour * 3600)]).permutation(count)
     return ((order + 0.5) / count).astype(np.float32)
@@ -32,12 +30,11 @@ class Follower:
         layout = paths.prior.layout
         self._layout = layout
         self._rows = {s: {h: row for row, h in enumerate(own)} for s, own in checks_h.items()}
-        self._noisy: dict[int, NDArray[np.float32]] = {}
+        self._noisy: dict[int, Draws] = {}
         self._responses: dict[int, _Cleared | _Added] = {}
         for signal, hours in checks_h.items():
             uniforms = np.stack([keyed_uniforms(signal, hour, paths.count) for hour in hours])
-            normals = torch.special.ndtri(torch.from_numpy(uniforms))
-            self._noisy[signal] = paths.at(signal, hours, normals).noisy.numpy()
+            self._noisy[signal] = paths.at(signal, hours, ndtri(uniforms)).noisy
             solute = int(layout.solute_of[signal])
             self._responses[signal] = (
                 _Cleared(paths, solute, moments_h)
@@ -63,17 +60,15 @@ class Follower:
 
 class _Cleared:
     def __init__(self, paths: Paths, solute: int, moments_h: Floats) -> None:
-        rates = paths.rates[solute].numpy()
-        self._generation, self._treatments = rates[GENERATION], rates[FIRST_KIND:]
-        self._native = np.minimum(rates[NATIVE] * paths.function.exp().numpy(), MAX_NATIVE_RATE)
+        self._solute = paths.solute(solute)
         self._cells = paths.prior.layout.knots_h[:-1].searchsorted(moments_h, "right")
-        self._lengths_h = np.diff(moments_h)
-        self.level: Floats = paths.log_states[solute].exp().numpy()
+        self._lengths_h = np.diff(moments_h).tolist()
+        self.level = self._solute.now
 
     def advance(self, moment: int, rates: Floats) -> None:
-        clearance = self._native[self._cells[moment]] + (rates * self._treatments).sum(0) + TINY
-        closed = -np.expm1(-clearance * self._lengths_h[moment])
-        self.level = self.level + (self._generation / clearance - self.level) * closed
+        (clearance,) = self._solute.clearance(self._cells[moment, None], rates[None])
+        steady = self._solute.generation / clearance
+        self.level = relaxed(self.level, steady, clearance * self._lengths_h[moment])
 
 
 class _Added:
@@ -83,11 +78,11 @@ class _Added:
         self, paths: Paths, signal: int, past: Dosing, moments_h: Floats, checks_h: Floats
     ) -> None:
         prior = paths.prior
-        self._of_past = paths.effect(signal, past, checks_h).numpy()
+        self._of_past = paths.effect(signal, past, checks_h)
         self._past_rates = past.after(moments_h)
         since_h = torch.from_numpy(checks_h[:, None] - moments_h)
         self._steps = prior.step_responses(since_h).flatten(1).float().numpy()
-        self._gains = (prior.effects[signal] @ paths.traits).numpy()
+        self._gains = paths.gains(signal)
         self._jumps = np.zeros((self._steps.shape[1], paths.count), np.float32)
         self._size = np.zeros((len(self._gains), paths.count))
         self._filled = 0

@@ -146,7 +146,7 @@ def predict(conditioning: Conditioning, past: Tensor) -> tuple[Tensor, Tensor, T
     batch = conditioning.batch
     with torch.no_grad():
         mode = conditioning.converge(conditioning.first_guess(past), past).latent
-    posterior = conditioning.converge(mode, batch.present, free=False)
+    posterior = conditioning.linearised_at(mode, batch.present)
     unseen = posterior.factor * ~past[:, None, None]
     errors, variances = (unseen * posterior.surprises[:, :, None]).sum(-1), unseen.square().sum(-1)
 

@@ -105,11 +105,11 @@ def effect_slopes(checkpoint: Checkpoint, confounding: Confounding, windows: Win
         for side, strength in enumerate((probe, -probe)):
             sampler = checkpoint.confounded_sampler(strength)
             reading = confounding.paths(sampler, trace, hidden, 0.0, [main]).at(main, hours)
-            untreated = reading.under(trace.dosing).true
+            untreated = reading.under(trace.dosing).true()
             for kind, name in enumerate(layout.kinds):
                 run = cut(from_now(name, history.treatments, vocabulary), float(hours[-1]))
-                treated = reading.under(dosing_of((*history.treatments, run), vocabulary)).true
-                effects[side, kind, patient] = (treated - untreated).mean(1).numpy()
+                treated = reading.under(dosing_of((*history.treatments, run), vocabulary)).true()
+                effects[side, kind, patient] = (treated - untreated).mean(1)
     middle, change = effects.mean(0), (effects[0] - effects[1]) / (2 * probe)
     return torch.from_numpy((middle * change).sum((1, 2)) / ((middle**2).sum((1, 2)) + 1e-12))
 

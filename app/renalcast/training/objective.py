@@ -24,7 +24,7 @@ def log_likelihood(conditioning: Conditioning, recipe: Recipe) -> Tensor:
     if not prior.layout.is_linear:
         with torch.no_grad():
             mode = conditioning.converge(mode, batch.present).latent
-    posterior = conditioning.converge(mode, batch.present, free=False)
+    posterior = conditioning.linearised_at(mode, batch.present)
     # A stray result must not stretch the model to cover it.
     stray = batch.tensor(prior.layout.stray_densities).log()[batch.signals]
     log_densities = torch.logaddexp(conditioning.log_density_given_past(posterior), stray)
