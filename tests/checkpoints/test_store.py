@@ -10,6 +10,7 @@ from renalcast.checkpoints.store import (
     WEIGHTS,
     find_checkpoints,
     load_checkpoint,
+    require_free,
     save_checkpoint,
 )
 from renalcast.errors import InvalidCheckpoint
@@ -88,3 +89,9 @@ def test_a_failed_write_leaves_nothing(checkpoint, tmp_path, monkeypatch):
     with pytest.raises(InvalidCheckpoint, match="No space"):
         save_checkpoint(checkpoint, tmp_path / "model")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_destination_that_cannot_be_written_is_refused_before_the_work(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InvalidCheckpoint, match="not a writable folder"):
+        require_free(tmp_path / "file" / "models" / "site", replace=False)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -60,7 +62,7 @@ def test_each_counterfactual_is_forecast_under_its_own_plan(checkpoint, ward, fo
     assert by_plan["crrt"] < by_plan["ihd"] < 0
 
 
-@pytest.mark.parametrize("change", [{}, {"name": "renamed"}, {"fingerprint": "an earlier export"}])
+@pytest.mark.parametrize("change", [{"marks": ()}, {"name": "old", "fingerprint": "another"}])
 def test_a_training_cohort_is_scored_on_exactly_the_people_held_out(checkpoint, ward, change):
     split = train.split(ward, checkpoint.recipe, train.Options(seed=4, held_out_share=0.4))
     subject = Subject(as_if_trained(checkpoint, split.summary.model_copy(update=change)), ward)
@@ -70,6 +72,17 @@ def test_a_training_cohort_is_scored_on_exactly_the_people_held_out(checkpoint, 
     assert set(selection.trusted_until_h) == {ward[index].patient_id for index in split.held_out}
     assert selection.held_out_only
     assert "was trained on" in selection.notes[0]
+
+
+def test_a_cohort_is_known_by_its_stays_and_not_by_its_name(checkpoint, ward, tmp_path):
+    trained = as_if_trained(
+        checkpoint, train.split(ward, checkpoint.recipe, train.Options()).summary
+    )
+    part = replace(ward, name="part", patients=ward.patients.head(10))
+    namesake = simulated(tmp_path / ward.name, stays=10, seed=4)
+
+    assert Subject(trained, part).trainings
+    assert not Subject(trained, namesake).trainings
 
 
 def test_scoring_people_who_were_trained_on_says_that_it_flatters(checkpoint, ward):

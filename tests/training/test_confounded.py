@@ -10,6 +10,7 @@ from renalcast.checkpoints.store import load_checkpoint
 from renalcast.cohorts.read import read_cohort
 from renalcast.cohorts.write import write_cohort
 from renalcast.policy.confounding import ConfoundingSettings
+from renalcast.training.fit import Fitting
 from renalcast.training.train import Options, train
 
 REFITTING = "Refitting under confounding"
@@ -22,10 +23,10 @@ def folder(tmp_path_factory):
     return folder
 
 
-def fit(folder, refit_share=1.0, steps=4, **options):
+def fit(folder, refit_share=1.0, steps=4, optimiser="adam", **options):
     recipe = load_recipe("schulam")
     training = recipe.training.model_copy(
-        update={"optimiser": "adam", "steps": steps, "batch_size": 8}
+        update={"optimiser": optimiser, "steps": steps, "batch_size": 8}
     )
     settings = ConfoundingSettings(refit_share=refit_share)
     recipe = recipe.model_copy(update={"training": training, "confounding": settings})
@@ -41,8 +42,24 @@ def test_a_run_killed_between_refits_resumes_to_the_same_weights(folder, tmp_pat
         fit(folder, progress_dir=tmp_path, on_progress=die)
     steps = []
     resumed = fit(folder, progress_dir=tmp_path, on_progress=lambda *step: steps.append(step))
-    assert [done for stage, done, _ in steps if stage == REFITTING] == [5, 6, 7, 8]
+    assert [done for stage, done, _ in steps if stage == REFITTING] == [7, 8]
     assert resumed.sha256 == fit(folder).sha256
+
+
+def test_a_killed_lbfgs_fit_resumes_without_repeating_a_step(folder, tmp_path, monkeypatch):
+    def die(stage, done, _):
+        if (stage, done) == ("Fitting", 5):
+            raise KeyboardInterrupt
+
+    settings = {"refit_share": 0, "steps": 8, "optimiser": "lbfgs"}
+    whole = fit(folder, **settings)
+    with pytest.raises(KeyboardInterrupt):
+        fit(folder, progress_dir=tmp_path, on_progress=die, **settings)
+    computed, loss = [], Fitting._loss
+    monkeypatch.setattr(Fitting, "_loss", lambda *given: computed.append(1) or loss(*given))
+
+    assert fit(folder, progress_dir=tmp_path, **settings).sha256 == whole.sha256
+    assert len(computed) == whole.manifest.training.steps - 5
 
 
 def test_refits_leave_the_ordinary_model_as_it_was(folder):

@@ -49,7 +49,7 @@ def test_an_interrupted_run_resumes_to_the_same_checkpoint(folder, tmp_path, mon
         trained(folder, progress_dir=tmp_path, on_progress=die)
     seen = []
     resumed = trained(folder, progress_dir=tmp_path, on_progress=lambda *step: seen.append(step))
-    assert [done for stage, done, _ in seen if stage == "Fitting"] == [5, 6]
+    assert [done for stage, done, _ in seen if stage == "Fitting"] == [6]
     assert resumed.sha256 == trained(folder).sha256
 
 

@@ -121,7 +121,9 @@ class Checkpoint:
             "signals": vocabulary["signals"],
             "treatments": vocabulary["treatments"],
             "window_hours": vocabulary["window_hours"],
-            "data": [cohort.model_dump(mode="json") for cohort in self.manifest.data],
+            "data": [
+                cohort.model_dump(mode="json", exclude={"marks"}) for cohort in self.manifest.data
+            ],
             "treated_stays": self.experience.treated_stays,
             "usual_care": self.experience.knows_usual_care,
             "cases_run": len(self.manifest.cases),

@@ -23,6 +23,8 @@ class CohortUsed(Entry):
     # With `held_out_share`, tells again which people were held out.
     seed: int
     held_out_share: float
+    # Digests of a few of the stays trained on, by which another export of them is recognised.
+    marks: tuple[str, ...] = ()
 
 
 class TrainingRun(Entry):

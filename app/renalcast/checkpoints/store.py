@@ -82,6 +82,9 @@ def checkpoint_from_weights(weights: bytes, card: str = "", path: Path | None = 
 
 def require_free(path: Path, *, replace: bool) -> None:
     """Refuse a destination that holds anything but a checkpoint that may be replaced."""
+    home = next((folder for folder in path.absolute().parents if folder.exists()), path)
+    if not home.is_dir() or not os.access(home, os.W_OK):
+        raise InvalidCheckpoint(f"{path} cannot be written, as {home} is not a writable folder")
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     if not _is_checkpoint(path):

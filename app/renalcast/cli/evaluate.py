@@ -40,8 +40,8 @@ def evaluate(
     people: Annotated[
         People,
         typer.Option(
-            help="unseen: everyone, but in a training cohort only those held out. held-out: also "
-            "in a cohort that shares people with one. all: even those trained on."
+            help="unseen: everyone, but only those held out if the cohort shares stays with a "
+            "training cohort. held-out: only that share. all: even those trained on."
         ),
     ] = People.unseen,
     horizon: Annotated[float, typer.Option(min=3, max=168, help="The furthest hour scored.")] = 72,

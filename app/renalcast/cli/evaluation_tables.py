@@ -4,6 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as TerminalTable
 
+from renalcast.cohorts.tables import in_brief
 from renalcast.evaluation import findings, tables
 from renalcast.evaluation.results import Evaluation
 
@@ -16,9 +17,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
     cohort = evaluation.cohort
     left_out = [f"{count:,} {why}" for why, count in cohort.stays_left_out.items()]
     console.print(f"{cohort.name}: {cohort.stays:,} stays. Left out: {'; '.join(left_out) or 0}.")
-    for why, count in cohort.left_out_on_reading.items():
-        console.print(f"Left out on reading: {count:,} ({why})")
-    for note in evaluation.notes:
+    for note in in_brief(cohort.left_out_on_reading) + evaluation.notes:
         console.print(note, soft_wrap=True)
     for model in evaluation.models:
         console.print(f"\n{model.name} {model.version}: {tables.extent(model)}", style="bold")

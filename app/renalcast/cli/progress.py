@@ -19,3 +19,6 @@ def stage_bars(console: Console) -> Iterator[Callable[[str, int, int], None]]:
             bars.update(stages[stage], completed=done, total=total)
 
         yield show
+        # A fit may converge before its last step.
+        for stage in bars.tasks:
+            bars.update(stage.id, completed=stage.total)

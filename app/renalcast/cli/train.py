@@ -50,6 +50,7 @@ def train(
     from renalcast.checkpoints.store import require_free, save_checkpoint
     from renalcast.cli.progress import stage_bars
     from renalcast.cohorts.read import read_cohort
+    from renalcast.cohorts.tables import in_brief
     from renalcast.training import train as training
     from renalcast.training.processes import joined
 
@@ -67,8 +68,9 @@ def train(
     with joined(device) as processes:
         console = Console(stderr=True, quiet=not processes.leads, markup=False, soft_wrap=True)
         for cohort in read:
-            for reason, count in cohort.tally.left_out.items():
-                console.print(f"{cohort.name}: left out {count:,} ({reason})")
+            console.print(
+                f"{cohort.name}: {len(cohort):,} stays.", *in_brief(cohort.tally.left_out)
+            )
         if progress_dir.exists():
             console.print("An interrupted run left its progress; resuming if it was this one.")
         with stage_bars(console) as show:
@@ -107,13 +109,13 @@ def _choose_recipe(
 
 def _report(checkpoint: "Checkpoint", n_cohorts: int, out: Path) -> None:
     for cohort in checkpoint.manifest.data[-n_cohorts:]:
-        left_out = "".join(f", {count} left out ({why})" for why, count in cohort.left_out.items())
+        reasons = "; ".join(f"{count:,} {why}" for why, count in cohort.left_out.items())
         typer.echo(
-            f"{cohort.name}: {cohort.stays_trained_on} stays trained on, "
-            f"{cohort.stays_held_out} held out{left_out}"
+            f"{cohort.name}: {cohort.stays_trained_on:,} stays trained on, "
+            f"{cohort.stays_held_out:,} held out" + (f". Left out: {reasons}" if reasons else "")
         )
-    cases = checkpoint.manifest.cases
-    typer.echo(f"Bedside cases: {sum(case.passed for case in cases)} of {len(cases)} passed")
+    if cases := checkpoint.manifest.cases:
+        typer.echo(f"Bedside cases: {sum(case.passed for case in cases)} of {len(cases)} passed")
     for case in cases:
         if not case.passed:
             typer.echo(f"  FAILED {case.name}: {'; '.join(case.findings)}")

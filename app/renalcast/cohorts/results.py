@@ -9,7 +9,7 @@ from renalcast.clinical import units
 from renalcast.clinical.vocabulary import Signal, Vocabulary
 from renalcast.cohorts.mapping import MAPPING_FILE, LocalTest, folded
 from renalcast.cohorts.sheet import Sheet
-from renalcast.cohorts.tables import Tally
+from renalcast.cohorts.tables import NOT_MODELLED, Tally
 from renalcast.cohorts.timeline import Timeline
 from renalcast.errors import InvalidCohort
 
@@ -98,7 +98,7 @@ def _of_known_tests(sheet: Sheet, tests: dict[str, LocalTest], tally: Tally) -> 
     ranked = sorted(others.rows(), key=lambda other: (-other[1], str(other[0])))
     for rank, (name, count) in enumerate(ranked):
         label = str(name).strip()[:40] if rank < _MOST_NAMED_TESTS else "other tests"
-        tally.left_out[f"{label}: not a signal of this model"] += count
+        tally.left_out[label + NOT_MODELLED] += count
     if ranked and not known.any():
         raise InvalidCohort(
             f"{sheet.path}: has none of the model's signals, but has {ranked[0][0]!r}; "

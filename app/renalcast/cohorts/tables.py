@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 TABLE_NAMES = ("patients", "measurements", "treatments")
+NOT_MODELLED = ": not a signal of this model"
 
 _MEASUREMENT_SCHEMA = {
     "patient_id": pl.String,
@@ -79,3 +80,12 @@ def count_by(frame: pl.DataFrame, label: str | pl.Expr) -> dict[str, int]:
     if isinstance(label, str):
         return {label: frame.height}
     return dict(frame.group_by(label.alias("label")).len().iter_rows())
+
+
+def in_brief(left_out: Mapping[str, int]) -> list[str]:
+    """What reading left out, in at most two lines."""
+    ranked = Counter(left_out).most_common()
+    signals = [why.removesuffix(NOT_MODELLED) for why, _ in ranked if why.endswith(NOT_MODELLED)]
+    rest = [f"{count:,} {why}" for why, count in ranked if not why.endswith(NOT_MODELLED)]
+    lines = {"Not in the model": ", ".join(signals), "Left out on reading": "; ".join(rest)}
+    return [f"{title}: {text}." for title, text in lines.items() if text]

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.checkpoints.manifest import CohortUsed
 from renalcast.cohorts.cohort import Cohort
+from renalcast.cohorts.marks import mark_of
 from renalcast.cohorts.stay import Stay
 from renalcast.cohorts.usable import is_held_out, reason_to_leave_out, trusted_until_h
 from renalcast.evaluation.targets import Origin, drawn_by_lot, origin_hours
@@ -16,19 +18,21 @@ People = Literal["unseen", "held-out", "all"]
 TRAINED_ON = "of a person in the training share"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Subject:
     """A checkpoint, and the cohort as read in its vocabulary."""
 
     checkpoint: Checkpoint
     cohort: Cohort
 
+    @cached_property
     def trainings(self) -> list[CohortUsed]:
-        """A later export of a hospital's cohort has the same name, and many of the same people."""
+        """The checkpoint's training cohorts that this one is, or shares stays with."""
+        marks = {mark_of(stay, self.checkpoint.recipe.vocabulary) for stay in self.cohort}
         return [
             used
             for used in self.checkpoint.manifest.data
-            if used.fingerprint == self.cohort.fingerprint or used.name == self.cohort.name
+            if used.fingerprint == self.cohort.fingerprint or marks.intersection(used.marks)
         ]
 
 
@@ -77,7 +81,7 @@ def select(subjects: Sequence[Subject], people: People, limit: int, seed: int) -
 def _splits(subject: Subject, people: People) -> Sequence[CohortUsed]:
     if people == "all":
         return []
-    return subject.trainings() or (subject.checkpoint.manifest.data if people == "held-out" else [])
+    return subject.trainings or (subject.checkpoint.manifest.data if people == "held-out" else [])
 
 
 def _trained_on(stay: Stay, splits: Sequence[CohortUsed]) -> str | None:
@@ -87,15 +91,11 @@ def _trained_on(stay: Stay, splits: Sequence[CohortUsed]) -> str | None:
 
 def _note(subject: Subject, people: People) -> str | None:
     model = f"{subject.checkpoint.name} {subject.checkpoint.version}"
-    trainings = subject.trainings()
-    if not trainings:
+    if not subject.trainings:
         if people == "held-out":
             return f"Only people in the share that {model} held out are scored."
         return None
-    same = any(used.fingerprint == subject.cohort.fingerprint for used in trainings)
-    trained = f"{model} was trained on {'this cohort' if same else 'a cohort of the same name'}"
+    trained = f"{model} was trained on stays of this cohort"
     if people == "all":
         return f"{trained}, and everyone is scored, so these figures may flatter it."
-    if same:
-        return f"{trained}, so only the people it held out are scored."
-    return f"{trained}, so only held-out people are scored; --people all scores everyone."
+    return f"{trained}, so only the people it held out are scored; --people all scores everyone."

@@ -44,7 +44,8 @@ def model_card(checkpoint: Checkpoint) -> str:
     lines += ["", "## Bedside cases", ""]
     for case in manifest.cases:
         verdict = "Passed" if case.passed else "**FAILED**"
-        lines.append(f"- {verdict}: {as_text(case.name)} ({as_text('; '.join(case.findings))}).")
+        lines.append(f"- {verdict}: {as_text(case.name)}")
+        lines += [f"  - {as_text(finding)}" for finding in case.findings]
     if not manifest.cases:
         lines.append("The recipe has none.")
     return "\n".join(lines) + "\n"

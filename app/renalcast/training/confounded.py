@@ -38,8 +38,8 @@ class _HiddenTrace(Trace):
 
 
 class _ConfoundedWindows(Windows):
-    def __init__(self, plain: Windows, confounding: Confounding) -> None:
-        vars(self).update(vars(plain))
+    def __init__(self, plain: Windows, recipe: Recipe, confounding: Confounding) -> None:
+        super().__init__(plain.cohorts, plain.chosen, recipe)
         self.confounding, self.strength = confounding, 0.0
         self._hidden: dict[int, Hidden] = {}
 
@@ -65,10 +65,8 @@ def parameter_drift(
     """On the priors' scales, per unit of strength. `main` has been run."""
     steps = math.ceil(recipe.confounding.refit_share * recipe.training.steps)
     short = recipe.training.model_copy(update={"steps": steps})
-    windows, probe = (
-        _ConfoundedWindows(main.training, confounding),
-        PROBE_SHARE * confounding.largest,
-    )
+    windows = _ConfoundedWindows(main.training, recipe, confounding)
+    probe = PROBE_SHARE * confounding.largest
     deviations = []
     for done, strength in ((0, probe), (steps, -probe)):
         windows.strength = strength

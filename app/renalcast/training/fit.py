@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,10 @@ CHECK_EVERY_STEPS = 50
 PATIENCE_STEPS = 200
 # The held-out sample is at most this many batches.
 HELD_OUT_BATCHES = 8
+
+# What a killed run needs to resume. It is small, so it is saved at every step.
+State = dict[str, Tensor]
+Save = Callable[[State], None]
 
 
 @dataclass(frozen=True)
@@ -104,23 +109,36 @@ class Fitting:
     def run(
         self, progress_file: Path | None = None, on_step: Callable[[int], None] = lambda _: None
     ) -> Fit:
-        if self.settings.optimiser == "lbfgs":
-            self._run_lbfgs(on_step)
-        else:
-            self._run_adam(progress_file, on_step)
+        saved = progress_file.read_bytes() if progress_file and progress_file.exists() else None
+        saved = self.processes.from_leader(saved)
+        optimise = self._run_lbfgs if self.settings.optimiser == "lbfgs" else self._run_adam
+        optimise(
+            safetensors.torch.load(saved) if saved else {},
+            partial(_save, progress_file if self.processes.leads else None),
+            on_step,
+        )
         with torch.no_grad():
             self.raw.copy_(self.best)
             values = {path: value.cpu() for path, value in self.parameters.values().items()}
         before, after = (self.scores[0], max(self.scores)) if self.scores else (None, None)
         return Fit(values, self.step, self.best_step, before, after)
 
-    def _run_lbfgs(self, on_step: Callable[[int], None]) -> None:
+    def _run_lbfgs(self, saved: State, save: Save, on_step: Callable[[int], None]) -> None:
+        """Its path depends only on the losses and gradients it met, so it resumes by replay."""
         score = self.objective.sample([self.seed])
+        nothing, device = torch.empty(0), self.raw.device
+        losses: list[Tensor] = list(saved.get("losses", nothing).to(device))
+        gradients = list(saved.get("gradients", nothing).to(device))
 
         def loss() -> Tensor:
+            if self.step == len(losses):
+                losses.append(self._loss(score))
+                gradients.append(self.raw.grad.clone())  # type: ignore[union-attr]
+                save({"losses": torch.stack(losses), "gradients": torch.stack(gradients)})
+            self.raw.grad = gradients[self.step].clone()
             self.step += 1
             on_step(min(self.step, self.settings.steps))
-            return self._loss(score)
+            return losses[self.step - 1]
 
         self._check()
         torch.optim.LBFGS(
@@ -132,11 +150,10 @@ class Fitting:
         ).step(loss)  # type: ignore[no-untyped-call]
         self._check()
 
-    def _run_adam(self, progress_file: Path | None, on_step: Callable[[int], None]) -> None:
+    def _run_adam(self, saved: State, save: Save, on_step: Callable[[int], None]) -> None:
         settings, adam = self.settings, torch.optim.Adam([self.raw], betas=(0.9, 0.99))
-        saved = progress_file.read_bytes() if progress_file and progress_file.exists() else None
-        if saved := self.processes.from_leader(saved):
-            self._resume(safetensors.torch.load(saved), adam)
+        if saved:
+            self._resume(saved, adam)
         else:
             self._check()
         while self.step < min(settings.steps, self.best_step + PATIENCE_STEPS):
@@ -147,8 +164,7 @@ class Fitting:
             self.step += 1
             if self.step % CHECK_EVERY_STEPS == 0 or self.step == settings.steps:
                 self._check()
-                if progress_file and self.processes.leads:
-                    self._save(progress_file, adam)
+            save(self._state(adam))
             on_step(self.step)
 
     def _loss(self, score: Callable[[Prior], Tensor]) -> Tensor:
@@ -169,19 +185,27 @@ class Fitting:
         if not self.scores or self.scores[-1] == max(self.scores):
             self.best, self.best_step = self.raw.detach().clone(), self.step
 
-    def _save(self, path: Path, adam: torch.optim.Adam) -> None:
-        state = {"raw": self.raw.detach(), "best": self.best, **adam.state[self.raw]}
-        state["scores"] = torch.tensor(self.scores, dtype=torch.float64)
-        state["best_step"] = torch.tensor(self.best_step)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(".tmp")
-        unfinished.write_bytes(safetensors.torch.save(state))
-        unfinished.replace(path)
+    def _state(self, adam: torch.optim.Adam) -> State:
+        return {
+            "raw": self.raw.detach(),
+            "best": self.best,
+            "best_step": torch.tensor(self.best_step),
+            "scores": torch.tensor(self.scores, dtype=torch.float64),
+            **adam.state[self.raw],
+        }
 
     @torch.no_grad()
-    def _resume(self, state: dict[str, Tensor], adam: torch.optim.Adam) -> None:
+    def _resume(self, state: State, adam: torch.optim.Adam) -> None:
         self.raw.copy_(state.pop("raw"))
         self.best.copy_(state.pop("best"))
         self.scores, self.best_step = state.pop("scores").tolist(), int(state.pop("best_step"))
         self.step = int(state["step"])
         adam.load_state_dict({**adam.state_dict(), "state": {0: state}})
+
+
+def _save(path: Path | None, state: State) -> None:
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_suffix(".tmp")
+        unfinished.write_bytes(safetensors.torch.save(state))
+        unfinished.replace(path)

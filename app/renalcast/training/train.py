@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor
 
@@ -15,6 +14,7 @@ from renalcast.checkpoints.manifest import CohortUsed, Manifest, TrainingRun
 from renalcast.checkpoints.recipe import Recipe
 from renalcast.cohorts.cohort import Cohort
 from renalcast.cohorts.doctors import learn_doctors
+from renalcast.cohorts.marks import sample_of_marks
 from renalcast.cohorts.stay import Stay
 from renalcast.cohorts.usable import is_held_out, reason_to_leave_out, trusted_until_h
 from renalcast.errors import InvalidCohort, InvalidRecipe
@@ -51,21 +51,6 @@ class Split:
     summary: CohortUsed
 
 
-class _Chosen(Sequence[Stay]):
-    """The stays to train on, each built only when asked for."""
-
-    def __init__(self, cohorts: Sequence[Cohort], splits: Sequence[Split]) -> None:
-        pairs = zip(cohorts, splits, strict=True)
-        self._places = [(cohort, index) for cohort, own in pairs for index in own.training]
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __getitem__(self, position: Any) -> Any:
-        cohort, index = self._places[position]
-        return cohort[index]
-
-
 def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = None) -> Checkpoint:
     options = options or Options()
     parent = options.parent
@@ -85,7 +70,9 @@ def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = N
 
     data = (*(parent.manifest.data if parent else ()), *(own.summary for own in splits))
     manifest = Manifest(recipe=recipe, data=data)
-    stays = _Chosen(cohorts, splits)
+    stays = [
+        cohort[index] for cohort, own in zip(cohorts, splits, strict=True) for index in own.training
+    ]
     policy, experience = learn_doctors(
         recipe,
         stays,
@@ -170,6 +157,7 @@ def split(cohort: Cohort, recipe: Recipe, options: Options) -> Split:
         left_out=dict(sorted(left_out.items())),
         seed=options.seed,
         held_out_share=options.held_out_share,
+        marks=sample_of_marks((cohort[index] for index in training), recipe.vocabulary),
     )
     return Split(training, held_out, summary)
 

@@ -42,7 +42,7 @@ class Windows:
         self, cohorts: Sequence[Sequence[Stay]], chosen: Sequence[Sequence[int]], recipe: Recipe
     ) -> None:
         """`chosen` lists, for each cohort, the indices of the stays to use."""
-        self.cohorts = cohorts
+        self.cohorts, self.chosen = cohorts, chosen
         self.vocabulary, self.layout = recipe.vocabulary, recipe.layout()
         self.places = [
             Place(source, index, *end)
