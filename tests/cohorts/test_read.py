@@ -183,3 +183,25 @@ def test_a_truncated_file_is_refused(tmp_path, lost_bytes):
     path.write_bytes(path.read_bytes()[:-lost_bytes])
     with pytest.raises(InvalidCohort, match=r"measurements\.csv\.gz: cannot be read"):
         read(tmp_path, measurements=None)
+
+
+def test_a_mapped_signal_may_have_any_case_but_no_typo(tmp_path):
+    results = MEASUREMENTS.replace("potassium", "K")
+    cohort = read(tmp_path, 'tests.K = "Potassium"', measurements=results)
+    assert cohort.tally.kept["potassium"] == 1
+    with pytest.raises(InvalidCohort, match="did you mean potassium"):
+        read(tmp_path, 'tests.K = "potasium"', measurements=results)
+
+
+def test_patients_may_come_in_local_words_and_units(tmp_path):
+    patients = "patient_id,sex,esrd,Weight (lb),baseline_creatinine_umol_l\na,W,ja,220,88.42\nb,m\n"
+    cohort = read(tmp_path, 'words = { w = "female", ja = "true" }', patients=patients)
+    patient = cohort[0].history.patient
+    assert (patient.sex, patient.esrd) == ("female", True)
+    assert (patient.weight_kg, patient.baseline_creatinine_mg_dl) == pytest.approx((99.79, 1), 1e-4)
+
+
+def test_baselines_in_the_wrong_unit_are_refused(tmp_path):
+    rows = "".join(f"{who},{45 + 10 * n}\n" for n, who in enumerate("abcdefgh"))
+    with pytest.raises(InvalidCohort, match="most baseline_creatinine_mg_dl values"):
+        read(tmp_path, patients=f"patient_id,baseline_creatinine_mg_dl\n{rows}")

@@ -83,3 +83,8 @@ def test_without_an_admission_time_hours_count_from_the_first_row(tmp_path):
 def test_a_doubtful_time_is_refused(tmp_path, drawn, message):
     with pytest.raises(InvalidCohort, match=message):
         hours(tmp_path, "2026-03-01 06:00", *drawn)
+
+
+def test_a_stated_date_order_holds_for_dotted_dates_too(tmp_path):
+    mapping = 'date_order = "month-first"'
+    assert hours(tmp_path, "03.01.2026 06:00", "03.02.2026 06:00", mapping=mapping) == [24]

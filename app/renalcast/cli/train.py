@@ -69,7 +69,8 @@ def train(
         console = Console(stderr=True, quiet=not processes.leads, markup=False, soft_wrap=True)
         for cohort in read:
             console.print(
-                f"{cohort.name}: {len(cohort):,} stays.", *in_brief(cohort.tally.left_out)
+                f"{cohort.name}: {len(cohort):,} stays.",
+                *in_brief(cohort.tally.left_out + cohort.tally.changed),
             )
         if progress_dir.exists():
             console.print("An interrupted run left its progress; resuming if it was this one.")

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
+from renalcast.clinical.units import conversion_factor
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.cohorts.mapping import MAPPING_FILE, ExportMapping, folded
-from renalcast.cohorts.results import load_results
+from renalcast.cohorts.results import FEW_SLIPS, load_results
 from renalcast.cohorts.sheet import COVARIATE_PREFIX, Sheet, open_sheet
 from renalcast.cohorts.tables import Tally
 from renalcast.cohorts.timeline import Timeline
@@ -20,12 +21,20 @@ PLAUSIBLE_PATIENT = {
     "weight_kg": (20, 400),
     "baseline_creatinine_mg_dl": (0.08, 50),
 }
+# Columns that hold one of those in another unit, with the factor to it.
+_OTHER_UNITS = {
+    "weight_lb": ("weight_kg", conversion_factor("weight", "lb", "kg")),
+    "baseline_creatinine_umol_l": (
+        "baseline_creatinine_mg_dl",
+        conversion_factor("creatinine", "umol/L", "mg/dL"),
+    ),
+}
 
 # Each table's columns, with the other names that need no mapping.
 _COLUMNS: dict[str, dict[str, tuple[str, ...]]] = {
     "patients": {
         **dict.fromkeys(("patient_id", "person_id", "sex", "esrd", "untimed_dialysis"), ()),
-        **dict.fromkeys(PLAUSIBLE_PATIENT, ()),
+        **dict.fromkeys((*PLAUSIBLE_PATIENT, *_OTHER_UNITS), ()),
         "admitted_at": ("admission_time", "admittime"),
     },
     "measurements": {
@@ -90,6 +99,16 @@ def _patients(sheet: Sheet, tally: Tally) -> pl.DataFrame:
         untimed_dialysis=flag("untimed_dialysis") if "untimed_dialysis" in sheet else False,
         **{name: sheet.numbers(name) for name in (*PLAUSIBLE_PATIENT, *covariates)},
     )
+    for column, (name, factor) in _OTHER_UNITS.items():
+        patients = patients.with_columns(patients[name].fill_null(sheet.numbers(column) * factor))
+    for name, (low, high) in PLAUSIBLE_PATIENT.items():
+        plausible = patients[name].is_between(low, high)
+        # Under a wrong unit, the values that happen to be in range are wrong too.
+        if (~plausible).sum() > max(FEW_SLIPS, plausible.sum()):
+            raise InvalidCohort(
+                f"{sheet.path}: most {name} values are outside {low:g} to {high:g}; check their "
+                f"unit (the columns {' and '.join(_OTHER_UNITS)} are also read)"
+            )
     return without_implausible_details(patients, tally)
 
 

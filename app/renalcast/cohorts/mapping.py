@@ -43,6 +43,8 @@ class ExportMapping(Declared):
     treatments: TableMapping = TableMapping()
     tests: dict[str, LocalTest] = Field(default_factory=dict)
     kinds: dict[str, str] = Field(default_factory=dict)
+    # The export's words for a sex, a flag or a timing, and ours.
+    words: dict[str, str] = Field(default_factory=dict)
 
     @field_validator("tests", mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """The measurements table: which rows the model knows, in the model's units."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,8 @@ from renalcast.errors import InvalidCohort
 
 _CENSORED = r"^[<>≤≥]=?\s*\d"
 _MOST_NAMED_TESTS = 20
-_FEW_SLIPS = 5
+FEW_SLIPS = 5
+_TYPO_LIKENESS = 0.85
 
 
 class _Reading(NamedTuple):
@@ -79,16 +81,26 @@ def _plausible(
     kept = tally.drop(results, outside, f"{name}: {problem}")
     dropped = len(results) - len(kept)
     # Under a wrong unit, the values that happen to be in range are wrong too.
-    if dropped > max(_FEW_SLIPS, (kept["signal"] == name).sum()):
+    if dropped > max(FEW_SLIPS, (kept["signal"] == name).sum()):
         raise InvalidCohort(f"{path}: most {name} values are {problem}; check their unit")
     return kept
 
 
 def _known_tests(sheet: Sheet, vocabulary: Vocabulary) -> dict[str, LocalTest]:
     """By folded name. A mapping may name signals of other models, which are then left out."""
-    tests = {folded(name): LocalTest(signal=name) for name in vocabulary.signals}
-    tests |= {folded(name): test for name, test in sheet.mapping.tests.items()}
-    return {name: test for name, test in tests.items() if test.signal in vocabulary.signals}
+    signals = {folded(name): name for name in vocabulary.signals}
+    tests = {key: LocalTest(signal=name) for key, name in signals.items()}
+    for theirs, test in sheet.mapping.tests.items():
+        if name := signals.get(folded(test.signal)):
+            tests[folded(theirs)] = test.model_copy(update={"signal": name})
+        elif near := get_close_matches(folded(test.signal), signals, 1, _TYPO_LIKENESS):
+            raise InvalidCohort(
+                f"{MAPPING_FILE}: tests.{theirs}: {test.signal!r} is no signal; "
+                f"did you mean {signals[near[0]]}?"
+            )
+        else:
+            tests.pop(folded(theirs), None)
+    return tests
 
 
 def _of_known_tests(sheet: Sheet, tests: dict[str, LocalTest], tally: Tally) -> Sheet:
@@ -135,7 +147,10 @@ def _readings(
             signal = vocabulary.signals[known.signal]
             accepted = units.accepted_units(known.signal, signal.unit)
             listed = ", ".join(units.COLLECTED_UNITS if signal.collected else accepted)
-            sheet.refuse(pair == code, "unit", f"must be one of {listed} for {known.signal}")
+            fix = (
+                "" if "unit" in sheet else f"; add it, or state it under [tests] in {MAPPING_FILE}"
+            )
+            sheet.refuse(pair == code, "unit", f"must be one of {listed} for {known.signal}{fix}")
         readings.append(reading)
     return pl.DataFrame(readings, _READING_SCHEMA, orient="row")[pairs.search_sorted(pair)]
 

@@ -93,8 +93,14 @@ class Sheet:
     def choice(
         self, column: str, meanings: Mapping[str, Any], dtype: pl.DataType, expected: str
     ) -> pl.Series:
-        chosen = self.lookup(column, meanings, dtype)
-        self.refuse(chosen.is_null() & ~self.is_missing(column), column, f"is not {expected}")
+        words = {folded(theirs): folded(ours) for theirs, ours in self.mapping.words.items()}
+        local = {theirs: meanings[ours] for theirs, ours in words.items() if ours in meanings}
+        chosen = self.lookup(column, {**meanings, **local}, dtype)
+        self.refuse(
+            chosen.is_null() & ~self.is_missing(column),
+            column,
+            f"is not {expected}; correct it, or translate it under [words] in {MAPPING_FILE}",
+        )
         return chosen
 
     def numbers(self, column: str) -> pl.Series:

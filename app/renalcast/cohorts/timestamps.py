@@ -14,7 +14,10 @@ _CLOCK = (
 )
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _YEAR_FIRST = r"^(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)"
-_DOTTED = r"^(?P<day>\d\d?)\.(?P<month>\d\d?)\." + _YEAR
+_DOTTED = {
+    "day-first": r"^(?P<day>\d\d?)\.(?P<month>\d\d?)\." + _YEAR,
+    "month-first": r"^(?P<month>\d\d?)\.(?P<day>\d\d?)\." + _YEAR,
+}
 _NAMED_MONTH = r"^(?P<day>\d\d?)[-\s]?(?P<month>[a-z]{3})[a-z]*[-\s]?" + _YEAR
 _NAMED_MONTH_FIRST = r"^(?P<month>[a-z]{3})[a-z]*\s(?P<day>\d\d?),?\s" + _YEAR
 _BY_ORDER = {
@@ -49,6 +52,7 @@ class Calendar:
     def __init__(self, columns: Sequence[Column], mapping: ExportMapping) -> None:
         self._zone = mapping.time_zone
         self._order = mapping.date_order or _shown_order(columns)
+        self._dotted = _DOTTED[mapping.date_order or "day-first"]
         if self._zone is None and _any_match(columns, _HAS_OFFSET):
             for sheet, column in columns:
                 sheet.refuse(
@@ -77,7 +81,7 @@ class Calendar:
         for date in (
             _YEAR_FIRST,
             _BY_ORDER[self._order],
-            _DOTTED,
+            self._dotted,
             _NAMED_MONTH,
             _NAMED_MONTH_FIRST,
         ):

@@ -63,7 +63,7 @@ def evaluate(
             stays=len(cohort),
             held_out_only=selection.held_out_only,
             stays_left_out=dict(selection.left_out.most_common()),
-            left_out_on_reading=dict(cohort.tally.left_out),
+            left_out_on_reading=dict(cohort.tally.left_out + cohort.tally.changed),
         ),
         seed=options.seed,
         horizon_hours=options.horizon_h,

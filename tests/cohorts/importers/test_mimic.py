@@ -157,3 +157,15 @@ def test_the_demo_gives_the_reference_measurements():
     expected = pl.read_csv(open_data("tidy/mimic-iv-demo/measurements.csv.gz"))
     expected = expected.filter(~pl.col("signal").is_in(["heart_rate", "map"]))
     assert sorted(tables.measurements.rows()) == sorted(expected.rows())
+
+
+@pytest.mark.parametrize("table", ["hosp/labevents.csv", "hosp/admissions.csv.gz"])
+def test_a_table_whose_dates_a_spreadsheet_rewrote_is_refused(tmp_path, table):
+    with pytest.raises(InvalidCohort, match="no time written as"):
+        imported(tmp_path, {table: FOURTH[table].replace("2150-01-", "2150/01/")})
+
+
+def test_blank_lines_are_no_admissions(tmp_path):
+    table = "hosp/admissions.csv.gz"
+    tables, _ = imported(tmp_path, {table: FOURTH[table] + "\n,,,\n\n"})
+    assert tables.patients["patient_id"].to_list() == [10, 11, 20]

@@ -82,7 +82,8 @@ def import_eicu(
 def _stays(source: Source) -> pl.DataFrame:
     texts = dict.fromkeys(("uniquepid", "gender", "age"), pl.String)
     numbers = dict.fromkeys(("admissionweight", "unitdischargeoffset"), pl.Float64)
-    return source.read("patient", {**_STAY, **texts, **numbers}).select(
+    rows = source.read("patient", {**_STAY, **texts, **numbers})
+    return rows.drop_nulls("patientunitstayid").select(
         patient_id="patientunitstayid",
         person_id="uniquepid",
         age_years=pl.col("age")

@@ -4,7 +4,7 @@ import polars as pl
 
 from renalcast.cohorts.importers import mimic_codes as codes
 from renalcast.cohorts.importers import tidy
-from renalcast.cohorts.importers.mimic_tables import Mimic, instant
+from renalcast.cohorts.importers.mimic_tables import Mimic, instant, require_times
 from renalcast.cohorts.tables import Tally
 
 _LONGEST_IHD_H = 12.0
@@ -20,6 +20,7 @@ def read_procedures(mimic: Mimic, tally: Tally) -> pl.DataFrame:
         lambda rows: rows.filter(pl.col("itemid").is_in(list(codes.PROCEDURES))),
         without_it="no stay can be called free of dialysis",
     )
+    require_times(rows.select(instant("starttime")).to_series(), mimic.procedure_table)
     rewritten = pl.col("statusdescription") == "Rewritten"
     return tally.drop(rows, rewritten, "dialysis records: rewritten by the nurse").select(
         patient_id="hadm_id",

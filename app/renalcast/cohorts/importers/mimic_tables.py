@@ -7,6 +7,7 @@ import polars as pl
 
 from renalcast.cohorts.importers.source import Columns, Source
 from renalcast.cohorts.timestamps import hours_between
+from renalcast.errors import InvalidCohort
 
 _BEFORE_ADMISSION = pl.duration(hours=24)
 _IDS: Columns = {"subject_id": pl.Int32, "hadm_id": pl.Int32}
@@ -17,14 +18,26 @@ def instant(column: str) -> pl.Expr:
     return pl.col(column).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False, cache=False)
 
 
+def require_times(times: pl.Series, table: str) -> None:
+    """A stray bad time is counted later. With none readable, the file was saved in another form."""
+    if len(times) and times.is_null().all():
+        raise InvalidCohort(
+            f"{table}: has no time written as 2150-01-31 14:30:00; import the file as published, "
+            "not as a spreadsheet saved it"
+        )
+
+
 class Mimic:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.is_third = "dob" in source.header("patients")
         self.procedure_table = "procedureevents_mv" if self.is_third else "procedureevents"
         self.admissions = source.read(
-            "admissions", {**_IDS, "admittime": pl.String, "dischtime": pl.String}
+            "admissions",
+            {**_IDS, "admittime": pl.String, "dischtime": pl.String},
+            lambda rows: rows.drop_nulls("hadm_id"),
         ).with_columns(instant("admittime"), instant("dischtime"))
+        require_times(self.admissions["admittime"], "admissions")
 
     def people(self) -> pl.DataFrame:
         """Each admission's patient_id, person_id, sex and age_years."""
@@ -67,6 +80,7 @@ class Mimic:
             ),
             without_it=without_it,
         )
+        require_times(rows["at"], table)
         rows = rows.with_columns(self._admission_ids(rows))
         return rows.select(
             "itemid", "value", "withdrawn", patient_id="hadm_id", time_h=self.hours(pl.col("at"))

@@ -68,7 +68,7 @@ class Source:
             return select(pl.LazyFrame(schema=columns)).collect()
         path, header = self._path(table), self.header(table)
         if missing := [name for name in columns if name not in header]:
-            raise InvalidCohort(f"{path}: has no column {missing[0]}")
+            raise InvalidCohort(f"{path}: has no column {missing[0]}; import it as published")
         self._announce(f"Reading {path.name}")
         schema = {name: columns.get(name, pl.String) for name in header}
         with readable(path):
