@@ -36,9 +36,9 @@ def signed(path=SERVICE, *, algorithm="ES384", key=None, header=(), lives_s=300,
     usual = {"iss": ISSUER, "aud": PUBLIC_URL + path, "iat": now, "exp": now + lives_s}
     claims = usual | {"jti": str(uuid.uuid4())} | claims
     claims = {name: value for name, value in claims.items() if value is not None}
-    token = jwt.encode(
-        claims, key or KEYS.get(algorithm), algorithm, {"kid": algorithm, **dict(header)}
-    )
+    key = key or KEYS.get(algorithm)
+    key = key and jwt.Key.load(key, algorithm)
+    token = jwt.encode(claims, key, algorithm, {"kid": algorithm, **dict(header)})
     return {"Authorization": f"Bearer {token}"}
 
 
