@@ -50,6 +50,7 @@ def cards(client, body):
             set(reason) == {"system", "code", "display"} for reason in card["overrideReasons"]
         )
         assert all(link["type"] == "absolute" and link["label"] for link in card.get("links", ()))
+        assert not re.search(r"\\_|\\\[|\b(ihd|crrt|bun)\b", card["summary"] + card["detail"])
         assert "suggestions" not in card and "esearch use" in card["detail"]
     return response.json()["cards"]
 
@@ -77,10 +78,10 @@ def test_discovery_keeps_to_the_specification(client):
 def test_a_card_gives_the_recorded_numbers_the_data_the_model_and_a_link(client):
     (card,) = cards(client, EXAMPLE_HOOK_CALL)
     answer = stored(client, card)["response"]
-    for plan in answer["plans"]:
+    for plan, title in zip(answer["plans"], ["stop dialysis", "continue dialysis"], strict=True):
         median = plan["signals"]["creatinine"]["median"]
-        assert f"{median[48]:.1f} ({plan['name']})" in card["summary"]
-        assert f"| {plan['name']} | {median[24]:.1f} (" in card["detail"]
+        assert f"{median[48]:.1f} ({title})" in card["summary"]
+        assert f"| {title} | {median[24]:.1f} (" in card["detail"]
     assert "7 creatinine" in card["detail"] and answer["model"]["version"] in card["detail"]
     link = parse_qs(urlsplit(card["links"][0]["url"]).fragment)
     bearer = {"Authorization": f"Bearer {link['token'][0]}"}
@@ -116,11 +117,21 @@ def test_there_is_no_card_where_there_is_nothing_to_say(client, body):
         (undialysed(observation(-5, 7.0), observation(0, 2.5)), "Unrecorded dialysis"),
         (call(dialysis=bundle(procedure("", -9, code={"text": "CVVH"}))), "was not counted"),
         (call(labs=None), "No creatinine forecast"),
+        (call(dialysis=bundle(procedure(IHD, -1))), "(no dialysis)"),
     ],
 )
 def test_there_is_one_card_where_the_kidneys_are_not_quiet(client, body, summary):
     (card,) = cards(client, body)
     assert summary in card["summary"]
+
+
+def test_a_jump_that_the_model_disbelieves_gets_a_card_that_does_not_reassure(client):
+    (card,) = cards(client, undialysed(*creatinines([0.9, 1.0, 0.9, 0.9, 9.0], every=6)))
+    assert "suspect-result" in {
+        each["code"] for each in stored(client, card)["response"]["warnings"]
+    }
+    assert card["indicator"] == "warning" and card["summary"].endswith("Repeat the test")
+    assert cards(client, undialysed(*creatinines([0.9, 1.0, 9.0, 0.9, 1.0], every=6))) == []
 
 
 def test_a_charts_text_stays_text_on_a_card(client):

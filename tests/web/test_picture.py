@@ -2,12 +2,15 @@
 
 import re
 
+import httpx
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from renalcast.web.examples import EXAMPLES
+from tests.api.cds.ehr import SERVICE, call
 from tests.builders import SESSION, on_crrt, result
+from tests.fhir.resources import bundle, creatinines, observation
 
 HOSTILE = "<img src=x onerror=alert(1)></text><script>alert(1)</script>\"'&amp;"
 
@@ -47,6 +50,20 @@ def test_the_answer_is_spelled_out_beside_the_picture(page):
     page.click("Close")
 
 
+def test_a_cards_link_speaks_to_a_clinician(blank, sites):
+    urine_tests = [observation(-hour, 50, "2161-8") for hour in range(1, 6)]
+    labs = bundle(*creatinines([2.0, 2.4, 19.0, 3.2, 3.6]), *urine_tests)
+    hook = httpx.post(sites.open + SERVICE, json=call(labs=labs, dialysis=None))
+    page = blank.visit(hook.json()["cards"][0]["links"][0]["url"])
+    for index, title in enumerate(["No dialysis", "IHD now", "CRRT now"]):
+        expect(page.curve(index)).to_have_attribute("data-plan", title)
+        expect(page.field(f"plans[{index}].name")).to_have_value(title)
+    main = page.tab.get_by_role("main")
+    expect(main).to_contain_text("not in blood (5 entries)")
+    expect(page.tab.locator("#warnings")).to_contain_text("set aside")
+    assert not re.findall(r'\w_\w|\[\d|Observation|ihd|"none"', main.inner_text())
+
+
 def test_values_are_read_by_pointer_and_keyboard_in_either_unit(blank, sites):
     page = blank.visit(sites.open)
     readout = page.tab.locator("#readout")
@@ -56,6 +73,7 @@ def test_values_are_read_by_pointer_and_keyboard_in_either_unit(blank, sites):
     with page.redrawn():
         page.tab.get_by_role("radio", name="µmol/L").check()
     expect(page.tab.get_by_role("region", name="Two questions")).to_contain_text("µmol/L")
+    expect(page.tab.get_by_role("region", name="Two questions")).not_to_contain_text("mg/dL")
     box = page.curve(0).bounding_box()
     page.tab.mouse.move(box["x"] + box["width"] + 10, box["y"] + 30)
     last = page.answer["plans"][0]["signals"]["creatinine"]["median"][-1]
@@ -63,6 +81,18 @@ def test_values_are_read_by_pointer_and_keyboard_in_either_unit(blank, sites):
     page.chart.press("Escape")
     page.chart.press("ArrowLeft")
     expect(readout).to_contain_text("Creatinine150 µmol/L")
+
+
+def test_a_refusal_is_said_without_the_apis_terms(page):
+    session = page.plan(1)
+    session.get_by_role("button", name="+ Session").click()
+    for label, value, said in [
+        ("Every (h)", "2", "Must be no shorter than the treatment, which needs an end"),
+        ("For (h)", "0", "Must be more than 0; for no treatment, remove it"),
+        ("For (h)", "x", "Must be a number"),
+    ]:
+        session.get_by_label(label).fill(value)
+        expect(page.tab.locator("#field-error")).to_have_text(said)
 
 
 def test_hostile_names_stay_text(page):

@@ -24,6 +24,7 @@ from renalcast.web.cards import card_tree
 from renalcast.web.examples import EXAMPLES
 from renalcast.web.glossary import glossary
 from renalcast.web.uploads import open_bundle, open_request
+from renalcast.web.wording import REWORDINGS
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -67,6 +68,7 @@ async def setup(http: Request) -> Response:
             "default_model": default.name,
             "models": models,
             "examples": examples,
+            "rewordings": REWORDINGS,
         }
     )
 

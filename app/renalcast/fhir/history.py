@@ -55,12 +55,15 @@ class Snapshot:
         latest = self._latest(signal)
         return latest and latest[1]
 
-    def latest_level(self) -> float:
-        """Of the main signal, in the model's unit. There must be one."""
-        name = self.vocabulary.main_signal
-        latest = self._latest(name)
+    def latest_result(self) -> Result:
+        """Of the main signal. There must be one."""
+        latest = self._latest(self.vocabulary.main_signal)
         assert latest is not None
-        result = latest[0]
+        return latest[0]
+
+    def latest_level(self) -> float:
+        """The value of `latest_result`, in the model's unit."""
+        name, result = self.vocabulary.main_signal, self.latest_result()
         return result.value * unit_factor(name, self.vocabulary.signals[name], result.unit, None)
 
     def newest_unusable(self, signal: str) -> Result | None:

@@ -4,28 +4,24 @@ from typing import Any
 
 from renalcast.clinical import units
 from renalcast.clinical.vocabulary import Signal, Vocabulary
+from renalcast.web.wording import plan_titles, short_name
 
 _LABELS = {"bun": "BUN"}
 _SI = {
     "creatinine": {"label": "Creatinine", "unit": "µmol/L"},
     "bun": {"label": "Urea", "unit": "mmol/L"},
 }
-_LONGEST_ABBREVIATION = 4
 
 
 def glossary(vocabulary: Vocabulary) -> dict[str, Any]:
     return vocabulary.model_dump(mode="json") | {
         "signals": {name: _signal(name, signal) for name, signal in vocabulary.signals.items()},
         "treatments": {
-            name: kind.model_dump() | {"short": _short(name, kind.label)}
+            name: kind.model_dump() | {"short": short_name(name, kind.label)}
             for name, kind in vocabulary.treatments.items()
         },
+        "plan_titles": plan_titles(vocabulary),
     }
-
-
-def _short(name: str, label: str) -> str:
-    is_abbreviation = len(name) <= _LONGEST_ABBREVIATION and name != label
-    return name.upper() if is_abbreviation else label
 
 
 def _signal(name: str, signal: Signal) -> dict[str, Any]:

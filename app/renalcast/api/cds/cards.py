@@ -7,9 +7,11 @@ from typing import Literal, NotRequired
 from typing_extensions import TypedDict
 
 from renalcast.clinical.units import conversion_factor
+from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.fhir.history import Snapshot
 from renalcast.forecasts.answer import Answer, SignalForecast
 from renalcast.forecasts.intake import DisplayUnit
+from renalcast.web.wording import plainly, plan_titles
 
 _SHOWN_HOURS = (24, 48, 72)
 _BAND = 0.9
@@ -20,8 +22,14 @@ _URGENT = {
     "unrecorded-dialysis": "Unrecorded dialysis likely",
     "unknown-dialysis-code": "Possible dialysis was not counted",
 }
-# After these, a level in the summary could pass for the work of the kidneys.
-_MISLEADING = {_URGENT["unrecorded-dialysis"], _URGENT["unknown-dialysis-code"]}
+_DOUBTED_RISE = "The newest creatinine jumped, and the forecast leaves it out"
+_NOT_THE_KIDNEYS = "The creatinine level may not reflect the kidneys"
+# After these, a level in the summary would falsely reassure, so this is said in its place.
+_CAVEATS = {
+    _URGENT["unrecorded-dialysis"]: _NOT_THE_KIDNEYS,
+    _URGENT["unknown-dialysis-code"]: _NOT_THE_KIDNEYS,
+    _DOUBTED_RISE: "Repeat the test",
+}
 # With one result there is no stage, but this level is no quiet kidney either.
 _HIGH_CREATININE_MG_DL = 4.0
 _SYSTEM = "urn:renalcast:cds"
@@ -71,7 +79,7 @@ def is_worth_a_card(snapshot: Snapshot, answer: Answer) -> bool:
     codes = {warning["code"] for warning in answer["warnings"]}
     if stage or snapshot.has_recent_dialysis or not codes.isdisjoint(_URGENT):
         return True
-    if has_unread_rise(snapshot):
+    if has_unread_rise(snapshot) or _has_doubted_rise(snapshot, answer):
         return True
     return stage is None and not snapshot.esrd and snapshot.latest_level() >= _HIGH_CREATININE_MG_DL
 
@@ -82,16 +90,26 @@ def has_unread_rise(snapshot: Snapshot) -> bool:
     return result is not None and result.value > 0 and "<" not in result.comparator
 
 
+def _has_doubted_rise(snapshot: Snapshot, answer: Answer) -> bool:
+    """Whether the model set the newest creatinine aside as too high to believe. It may be real."""
+    signal, newest = snapshot.vocabulary.main_signal, snapshot.latest_result()
+    believed = answer["plans"][0]["signals"][signal]["median"][0]
+    is_left_out = any(each["path"] == newest.path for each in answer["ignored"])
+    return is_left_out and answer["data_used"]["last_results"][signal]["value"] > believed
+
+
 def forecast_card(
     answer: Answer, snapshot: Snapshot, link: str, order_notes: list[str], data_notes: list[str]
 ) -> Card:
     urgent = [_URGENT[each["code"]] for each in answer["warnings"] if each["code"] in _URGENT]
     if has_unread_rise(snapshot):
         urgent.append("The newest creatinine was not usable")
+    if _has_doubted_rise(snapshot, answer):
+        urgent.append(_DOUBTED_RISE)
     signal, stage = snapshot.vocabulary.main_signal, answer["assessment"].get("aki_stage") or 0
-    levels = _Levels(answer, signal, snapshot.vocabulary.signals[signal].unit)
+    levels = _Levels(answer, snapshot.vocabulary)
     blocks = [
-        "\n".join(f"- {_as_text(warning['message'])}" for warning in answer["warnings"]),
+        "\n".join(_warnings(answer, snapshot.vocabulary)),
         "\n".join(levels.table()),
         _as_text(" ".join(order_notes)),
         *(
@@ -101,8 +119,7 @@ def forecast_card(
         f"**Data used.** {_as_text(' '.join([*_data_used(answer, signal), *data_notes]))}",
         f"**Model and limits.** {_as_text(' '.join(_limits(answer)))}",
     ]
-    caveat = f"The {signal} level may not reflect the kidneys"
-    outlook = caveat if _MISLEADING.intersection(urgent) else levels.headline()
+    outlook = next((_CAVEATS[each] for each in urgent if each in _CAVEATS), levels.headline())
     summary = _fitted([*urgent, *([f"AKI stage {stage}"] if stage else []), outlook])
     card = _card(answer["id"], summary, "\n\n".join(filter(None, blocks)))
     card["indicator"] = "warning" if urgent or stage >= 2 else "info"
@@ -142,11 +159,16 @@ def _fitted(sentences: list[str]) -> str:
 class _Levels:
     """One signal under each plan, in the unit of the chart's latest result."""
 
-    def __init__(self, answer: Answer, signal: str, model_unit: str) -> None:
+    def __init__(self, answer: Answer, vocabulary: Vocabulary) -> None:
+        signal, titles = vocabulary.main_signal, plan_titles(vocabulary)
         self._title, self._hours = signal.capitalize(), answer["hours"]
-        self._plans = {plan["name"]: plan["signals"][signal] for plan in answer["plans"]}
+        self._plans = {
+            titles.get(plan["name"], plan["name"]): plan["signals"][signal]
+            for plan in answer["plans"]
+        }
         name = "".join(answer["plans"][0]["signals"][signal]["unit"].split())
-        self._unit = DisplayUnit(name, conversion_factor(signal, model_unit, name) or 1.0)
+        factor = conversion_factor(signal, vocabulary.signals[signal].unit, name)
+        self._unit = DisplayUnit(name, factor or 1.0)
 
     def headline(self) -> str:
         levels = (f"{self._at(48, plan['median'])} ({name})" for name, plan in self._plans.items())
@@ -168,28 +190,35 @@ class _Levels:
         return self._unit.number(values[self._hours.index(hour)] / self._unit.per_unit)
 
 
+def _warnings(answer: Answer, vocabulary: Vocabulary) -> Iterator[str]:
+    for warning in answer["warnings"]:
+        message = warning["message"]
+        for name, title in plan_titles(vocabulary).items():
+            message = message.replace(f'"{name}"', f'"{title}"')
+        yield f"- {_as_text(message)}"
+
+
 def _data_used(answer: Answer, signal: str) -> Iterator[str]:
     used = answer["data_used"]
     last = used["last_results"][signal]
-    counts = [
-        f"{count} {name.replace('_', ' ')}" for name, count in used["results"].items() if count
-    ]
+    counts = [f"{count} {name}" for name, count in used["results"].items() if count]
+    age = f"{last['age_hours']:.0f} h" if last["age_hours"] >= 1 else "under 1 h"
     yield f"Results: {', '.join(counts)}. Timed dialysis runs: {used['treatments']}."
-    yield f"Latest {signal}: {last['value']:g} {last['unit']}, {last['age_hours']:.0f} h ago."
+    yield f"Latest {signal}: {last['value']:g} {last['unit']}, {age} ago."
     if reason := answer["assessment"].get("aki_reason"):
         yield reason
     yield from (each for each in used["assumed"] if each.startswith("Weight"))
     if answer["ignored"]:
-        yield f"Entries left out: {len(answer['ignored'])}; the plotted forecast lists them."
+        yield f"Chart entries not used: {len(answer['ignored'])}; the plotted forecast says why."
 
 
 def _limits(answer: Answer) -> Iterator[str]:
-    yield f"{answer['model']['name']} {answer['model']['version']}."
+    yield f"The {answer['model']['name']} model, version {answer['model']['version']}."
     supports = [plan["support"] for plan in answer["plans"] if "support" in plan]
     yield from [each["reason"] for each in supports if each["level"] != "usual"][-1:]
     yield answer["notice"]
 
 
 def _as_text(text: str) -> str:
-    """One line that Markdown shows as it is."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    """One line, in a clinician's words, that Markdown shows as it is."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(plainly(text).split()))

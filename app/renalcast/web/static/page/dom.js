@@ -58,7 +58,3 @@ export function refill(parent, ...children) {
   fill(parent, children);
   if (focused >= 0) (controls()[focused] ?? controls().at(-1))?.focus();
 }
-
-/** A message of the API's, as a sentence on the page. */
-export const sentence = (message) =>
-  (message.charAt(0).toUpperCase() + message.slice(1)).replaceAll("as_of", "“now”");

@@ -7,12 +7,14 @@ import { planStyle } from "../picture/shapes.js";
 import { call } from "./api.js";
 import { chart } from "./chart.js";
 import { local } from "./clock.js";
-import { button, byId, el, fill, sentence, svg } from "./dom.js";
+import { button, byId, el, fill, svg } from "./dom.js";
+import { scannable, sentence } from "./prose.js";
 import { bandText } from "./readout.js";
 import { model, on, state } from "./state.js";
 
 const DIFFERENCE_WIDTH = 300;
-const EXAMPLE_PATHS = 3;
+const NAMED_ITEMS = 3;
+const FROM_CHART = /^(bundle|prefetch)\b/;
 
 on("shown", () => {
   const answer = state.shown?.answer;
@@ -78,11 +80,9 @@ function estimate(name, { median, lower, upper }, unit, factor, per = "") {
   );
 }
 
-const lines = (words) => words.split(/(?<=\. )(?=[A-Z])/).map((each) => el("span", {}, each));
-
 function questions({ assessment }) {
   const items = assessment.questions?.map(({ question, answer }) =>
-    el("div", {}, el("h3", {}, question), el("p", { class: "sentences" }, lines(answer))),
+    el("div", {}, el("h3", {}, question), el("p", {}, scannable(answer))),
   );
   return items?.length && card("Two questions", items);
 }
@@ -111,31 +111,33 @@ function differences({ contrasts, hours, plans }) {
         ),
         el("small", {}, label + band),
         svg(drawDifference({ name: contrast.plan, points, style }, DIFFERENCE_WIDTH, title)),
-        contrast.sensitivity && el("p", {}, el("small", {}, contrast.sensitivity.summary)),
+        contrast.sensitivity && el("small", { class: "line" }, contrast.sensitivity.summary),
       );
     });
   return items.length && card("Difference between plans", items);
 }
 
 function basis({ data_used, ignored, model: { name } }) {
-  const { signals, main_signal } = model(name).glossary;
+  const { main_signal } = model(name).glossary;
   const counts = Object.entries(data_used.results).map(
-    ([signal, count]) => `${signals[signal]?.label ?? signal} ${count}`,
+    ([signal, count]) => `${count} ${signal}`,
   );
+  const assumed = data_used.assumed.map(sentence);
   const last = data_used.last_results[main_signal];
   const leftOut = Map.groupBy(
-    [...state.patient.leftOut.map(byResource), ...ignored],
-    ({ reason }) => reason,
+    [...state.patient.leftOut, ...ignored],
+    // A chart's reasons begin with the resource's name, which would keep like ones apart.
+    ({ path, reason }) => (FROM_CHART.test(path) ? reason.replace(/^\S+: /, "") : reason),
   );
   return card(
     "Data used",
     el(
       "p",
       {},
-      `Results: ${counts.join(", ")}. Dialysis runs: ${data_used.treatments}.`,
-      last && ` The last ${main_signal} is ${Math.round(last.age_hours)} h old.`,
+      sentence(`Results: ${counts.join(", ")}. Dialysis runs: ${data_used.treatments}.`),
+      last && ` The last ${main_signal} is ${age(last.age_hours)} old.`,
     ),
-    data_used.assumed.length && el("div", {}, el("h3", {}, "Assumed"), list(data_used.assumed)),
+    assumed.length && el("div", {}, el("h3", {}, "Assumed"), list(assumed)),
     el(
       "div",
       {},
@@ -147,21 +149,31 @@ function basis({ data_used, ignored, model: { name } }) {
   );
 }
 
-/** A bundle's reasons begin with the resource's name, which would keep like ones apart. */
-function byResource({ path, reason }) {
-  return { path, reason: reason.replace(/^\S+: /, "") };
-}
+const age = (hours) => (hours < 1 ? "under 1 h" : `${Math.round(hours)} h`);
 
 function describeLeftOut([reason, items]) {
-  const named = items.slice(0, EXAMPLE_PATHS).map(({ path }) => {
-    const result =
-      state.shown.request.history.measurements[path.match(/^history\.measurements\[(\d+)/)?.[1]];
-    if (!result) return path;
-    const { day, time } = local(Date.parse(result.time));
-    return `${result.signal}, ${day} ${time}`;
-  });
-  const more = items.length > EXAMPLE_PATHS ? ` and ${items.length - EXAMPLE_PATHS} more` : "";
-  return [sentence(reason), " ", el("small", {}, `(${named.join("; ")}${more})`)];
+  const names = items.slice(0, NAMED_ITEMS).map(nameOf).filter(Boolean);
+  const others = items.length - names.length;
+  const which = names.length
+    ? names.join("; ") + (others ? ` and ${others} more` : "")
+    : `${others} ${others > 1 ? "entries" : "entry"}`;
+  return [sentence(reason), " ", el("small", {}, `(${which})`)];
+}
+
+/** What a path points at, in the page's own terms. A chart's resource has no name but its id. */
+function nameOf({ path }) {
+  const { request, answer } = state.shown;
+  const [, list, index] = path.match(/^([\w.]+)\[(\d+)/) ?? [];
+  const when = (time) => local(Date.parse(time)).full;
+  if (list === "history.measurements") {
+    const { signal, time } = request.history.measurements[index];
+    return sentence(`${signal}, ${when(time)}`);
+  }
+  if (list === "history.treatments") {
+    return `Dialysis from ${when(request.history.treatments[index].start)}`;
+  }
+  if (list === "plans") return answer.plans[index].name;
+  return path.startsWith("patient.") && sentence(path.split(".")[1].split("_")[0]);
 }
 
 function about({ id, model: used, notice }) {

@@ -2,8 +2,9 @@
 
 import { amount, chance, hoursFromNow, percent } from "../picture/format.js";
 import { chart } from "./chart.js";
-import { byId, el, fill, sentence, swatch } from "./dom.js";
+import { byId, el, fill, swatch } from "./dom.js";
 import { describePlan, sideOf } from "./plans.js";
+import { sentence } from "./prose.js";
 import { bandText, nearest } from "./readout.js";
 import { model, on, state } from "./state.js";
 

@@ -128,7 +128,7 @@ function nextSession(plan) {
 
 function durationField(run, path) {
   run.duration_hours = durationOf(run, glossary());
-  return bind(run, path).number("For (h)", "duration_hours", { blank: null, placeholder: "all" });
+  return bind(run, path).number("For (h)", "duration_hours", { blank: null, placeholder: "no end" });
 }
 
 function treatmentItem(run, path, remove) {
@@ -139,6 +139,7 @@ function treatmentItem(run, path, remove) {
     delete run.duration_hours;
     if (glossary().treatments[run.kind]?.continuous) delete run.repeat_every_hours;
   });
+  const hadBefore = state.patient.request.history.treatments?.some((had) => had.kind === run.kind);
   const repeats = !kind?.continuous || run.repeat_every_hours;
   return el(
     "div",
@@ -146,7 +147,7 @@ function treatmentItem(run, path, remove) {
     row(
       {},
       fields.choice("Kind", "kind", kindChoices(glossary()), { after }),
-      intensityField(fields, kind, "as before"),
+      intensityField(fields, kind, hadBefore ? "as before" : "usual"),
       remove,
     ),
     row(

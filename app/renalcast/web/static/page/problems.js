@@ -1,7 +1,8 @@
 // Why the picture is missing or out of date: said over the chart, and beside the field at fault.
 
 import { hasKey, useKey } from "./api.js";
-import { button, byId, el, fill, sentence } from "./dom.js";
+import { button, byId, el, fill } from "./dom.js";
+import { sentence } from "./prose.js";
 import { reveal } from "./record-form.js";
 import { isAwaitingReply, on, retry, state } from "./state.js";
 

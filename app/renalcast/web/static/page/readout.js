@@ -93,7 +93,7 @@ function readChances(hour) {
     ({ name, chances }) =>
       hour >= 0 &&
       chances &&
-      entry(`Dialysed by then (${name})`, chance(nearest(chances, hour).value)),
+      entry(`${name}: dialysed by then`, chance(nearest(chances, hour).value)),
   );
 }
 

@@ -2,6 +2,7 @@
 
 import { HOUR_MS } from "../picture/format.js";
 import { recordEndMs } from "../picture/scene.js";
+import { titled } from "../picture/titles.js";
 import { factorTo, shownUnit, systemOf } from "../picture/units.js";
 import { Problem, call, hasKey } from "./api.js";
 import { honestName, plansFrom, remember, withGivenPlan } from "./plans.js";
@@ -10,7 +11,7 @@ import { honestName, plansFrom, remember, withGivenPlan } from "./plans.js";
 const MIN_GAP_MS = 60;
 
 export const state = {
-  /** `{needs_key, default_model, models, examples}` */
+  /** `{needs_key, default_model, models, examples, rewordings}` */
   setup: null,
   /**
    * `request`, which the forms edit in place, and what is known about it: `title`, `origin`,
@@ -73,8 +74,9 @@ async function takeTurn(work, apply) {
 }
 
 function show(request, answer) {
-  state.shown = { request, answer };
-  if (!state.choseSystem) state.system = systemOf(answer, model(answer.model.name).glossary);
+  const { glossary } = model(answer.model.name);
+  state.shown = { request, answer: titled(request, answer, glossary) };
+  if (!state.choseSystem) state.system = systemOf(answer, glossary);
 }
 
 /** Clears the page at once, then shows the patient that `load` finds. */
@@ -90,7 +92,7 @@ export function openPatient(load) {
     if (answer) {
       show(structuredClone(request), answer);
       request.as_of ??= answer.as_of;
-      request.plans ??= plansFrom(answer, model(request.model).glossary);
+      request.plans ??= plansFrom(state.shown.answer, model(request.model).glossary);
     }
     state.patient = { leftOut: [], ...about, request, presentMs: recordEndMs(request) };
     emit("patient");
@@ -121,7 +123,7 @@ function askSoon() {
     (answer) => {
       show(request, answer);
       if (state.patient.request.plans) return;
-      state.patient.request.plans = plansFrom(answer, glossary());
+      state.patient.request.plans = plansFrom(state.shown.answer, glossary());
       emit("plans");
       state.patient.request.plans.forEach(remember);
     },
@@ -157,7 +159,9 @@ function outgoing(draft) {
   const recent = request.history.measurements.filter(({ time }) => isRecent(Date.parse(time)));
   const wanted = new Set([main_signal, ...recent.map((result) => result.signal)]);
   request.plans?.forEach((plan, index) => (plan.name = honestName(draft.plans[index])));
-  restate(request.history.measurements, main_signal, signals[main_signal]);
+  for (const [name, signal] of Object.entries(signals)) {
+    if (!signal.collected) restate(request.history.measurements, name, signal);
+  }
   return {
     ...request,
     signals: Object.keys(signals).filter((name) => wanted.has(name)),
@@ -170,8 +174,8 @@ function restate(results, name, signal) {
   if (!state.choseSystem) return;
   const unit = shownUnit(signal, state.system);
   for (const result of results) {
-    const factor = factorTo(unit, signal, result.unit);
-    if (result.signal !== name || !factor || typeof result.value !== "number") continue;
+    const factor = result.signal === name && factorTo(unit, signal, result.unit);
+    if (!factor || typeof result.value !== "number") continue;
     Object.assign(result, { value: result.value * factor, unit: unit.name });
   }
 }

@@ -3,13 +3,15 @@
 import { drawPicture } from "./picture.js";
 import { buildScene } from "./scene.js";
 import { box, toMarkup } from "./shapes.js";
+import { titled } from "./titles.js";
 import { systemOf } from "./units.js";
 
 const PADDING = 20;
 
 const { request, answer, glossary, offsetMinutes, width } = globalThis.dukpy;
 const system = systemOf(answer, glossary);
-const scene = buildScene(request, answer, { glossary, system, offsetAt: () => offsetMinutes });
+const view = { glossary, system, offsetAt: () => offsetMinutes };
+const scene = buildScene(request, titled(request, answer, glossary), view);
 const [tag, attributes, ...children] = drawPicture(scene, width - 2 * PADDING).drawing;
 const height = attributes.height + 2 * PADDING;
 

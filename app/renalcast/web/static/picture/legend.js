@@ -11,7 +11,7 @@ export function drawLegend(scene, width) {
   let [left, top] = [0, 9];
   const items = entries(scene).map(([key, name, look]) => {
     const words = fit(name, width - KEY_WIDTH);
-    const itemWidth = KEY_WIDTH + words.length * CHARACTER_PX * (look ? 1.05 : 0.9);
+    const itemWidth = KEY_WIDTH + words.length * CHARACTER_PX * (look ? 1.14 : 1.03);
     if (left > 0 && left + itemWidth > width) [left, top] = [0, top + ROW_HEIGHT];
     const transform = `translate(${Math.round(left)} ${top})`;
     left += itemWidth + 14;

@@ -5,6 +5,7 @@ import { GRID, INK, MUTED, line, planStroke, text, through, valueScale } from ".
 
 const FEW_POINTS = 6;
 const LABEL_GAP = 14;
+const LEAST_SPAN = 0.3;
 
 /** `frame` has the time scale `x`, `top`, `bottom` and `large`. */
 export function drawPanel(panel, frame) {
@@ -43,7 +44,9 @@ function extent(panel) {
     for (const band of bands) [band.lower, band.upper].forEach(include);
   }
   if (high === -Infinity) panel.results.forEach((result) => include(result.value));
-  return [low, high];
+  // Without a least span, one result or a flat run of them would fill the axis with noise.
+  const padding = Math.max(0, high * LEAST_SPAN - (high - low)) / 2;
+  return [low - padding, high + padding];
 }
 
 export function drawBands({ points, style }, x, y, large) {
