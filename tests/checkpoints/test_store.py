@@ -95,3 +95,19 @@ def test_a_destination_that_cannot_be_written_is_refused_before_the_work(tmp_pat
     (tmp_path / "file").touch()
     with pytest.raises(InvalidCheckpoint, match="not a writable folder"):
         require_free(tmp_path / "file" / "models" / "site", replace=False)
+
+
+def test_a_failed_replacement_leaves_the_old_checkpoint(checkpoint, tmp_path, monkeypatch):
+    path, rename, calls = tmp_path / "site", Path.rename, []
+    save_checkpoint(checkpoint, path)
+
+    def fail_second(source, target):
+        calls.append(source)
+        if len(calls) == 2:
+            raise OSError("the disk is gone")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", fail_second)
+    with pytest.raises(InvalidCheckpoint, match="cannot be written"):
+        save_checkpoint(checkpoint, path, replace=True)
+    assert load_checkpoint(path).sha256 == checkpoint.sha256

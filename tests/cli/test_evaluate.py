@@ -49,6 +49,7 @@ def test_two_checkpoints_are_compared_in_json_and_in_one_page(ward, additive, tm
     assert f"{100 * second['coverage_90']['value']:.1f}%" in page
     for expected in ("female", "age 45-64", "AKI stage 3", "Overlap", "had nothing been given"):
         assert expected in page
+    assert re.search(r"Trained on .*mimic-iv-demo \(\d+ stays", page)
     assert not re.search(r"<img|<script|<link|\bhref=", page)
     assert "general-3-" not in page + result.stdout, "no patient is named"
 

@@ -9,6 +9,7 @@ from renalcast.cohorts.tables import CohortTables
 from renalcast.cohorts.write import write_cohort
 from renalcast.errors import InvalidRequest
 from tests.builders import RISE, at, body
+from tests.cohorts.folders import cohort_folder
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -69,3 +70,10 @@ def test_a_bundle_without_dialysis_must_be_said_to_have_none():
 @pytest.mark.parametrize("arguments", [[], ["--cohort", "ward"], ["missing.json"]])
 def test_a_source_is_required(arguments):
     assert run(*arguments).exit_code == 2
+
+
+def test_imputed_treatment_times_are_pointed_out(tmp_path):
+    treatments = "patient_id,kind,start_h,end_h,timing\na,ihd,10,14,imputed\n"
+    stay = ["--cohort", cohort_folder(tmp_path, treatments=treatments), "--patient", "a"]
+    assert "imputed" in run(*stay, "--at", 20, "--models", "kidney").stderr
+    assert "imputed" not in run(*stay, "--at", 5).stderr

@@ -36,6 +36,12 @@ def find_checkpoints(folder: Path | None) -> list[Path]:
     return found
 
 
+def folder_or_shipped(given: Path) -> Path:
+    """`given`, unless nothing is there and it is a shipped model's name."""
+    shipped = {Path(path.name): path for path in find_checkpoints(None)}
+    return given if given.exists() else shipped.get(given, given)
+
+
 def load_checkpoints(folder: Path | None) -> list[Checkpoint]:
     return [load_checkpoint(path) for path in find_checkpoints(folder)]
 
@@ -117,6 +123,8 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path, *, replace: bool = False
             path.rename(old)
         new.rename(path)
     except OSError as error:
+        if old.exists():
+            old.rename(path)
         raise InvalidCheckpoint(f"checkpoint {path} cannot be written: {error}") from None
     finally:
         shutil.rmtree(new, ignore_errors=True)

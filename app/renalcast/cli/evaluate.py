@@ -83,17 +83,14 @@ def evaluate(
 
 def _checkpoints(folders: list[Path] | None) -> list["Checkpoint"]:
     from renalcast.checkpoints.choice import choose_checkpoint
-    from renalcast.checkpoints.store import find_checkpoints, load_checkpoints
+    from renalcast.checkpoints.store import folder_or_shipped, load_checkpoints
 
     if not folders:
         return [choose_checkpoint(load_checkpoints(None), None)]
-    shipped = {Path(path.name): path for path in find_checkpoints(None)}
     found = {
         checkpoint.sha256: checkpoint
         for folder in folders
-        for checkpoint in load_checkpoints(
-            folder if folder.exists() else shipped.get(folder, folder)
-        )
+        for checkpoint in load_checkpoints(folder_or_shipped(folder))
     }
     if len(found) > 2:
         paths = ", ".join(str(checkpoint.path) for checkpoint in found.values())

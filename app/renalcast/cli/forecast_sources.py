@@ -9,7 +9,7 @@ from pydantic import RootModel
 
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.checkpoints.choice import choose_checkpoint, oldest_first
-from renalcast.checkpoints.store import find_checkpoints, load_checkpoint
+from renalcast.checkpoints.store import find_checkpoints, folder_or_shipped, load_checkpoint
 from renalcast.cohorts.requests import request_at
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.answer import Answer
@@ -28,12 +28,15 @@ class Asked:
     drawn: ForecastRequest
     amend: Callable[[Answer], Answer] = lambda answer: answer
     dialysis_unknown: bool = False
+    times_uncertain: bool = False
 
     def notes(self) -> Iterator[str]:
         if self.checkpoint.failed_cases:
             yield f"this model failed its bedside cases: {'; '.join(self.checkpoint.failed_cases)}."
         if self.dialysis_unknown:
             yield "this cohort does not say who was dialysed, and the forecast assumes no dialysis."
+        if self.times_uncertain:
+            yield "some of this stay's treatment times were not recorded, but imputed."
 
 
 def from_file(file: BinaryIO, models: Path | None, options: dict[str, Any]) -> Asked:
@@ -66,6 +69,7 @@ def from_cohort(
         request_at(stay, hour, vocabulary, **options),
         request_at(stay, hour, vocabulary, hindsight_h=MAX_HORIZON_HOURS, **options),
         dialysis_unknown=stay.untimed_dialysis is None and not stay.history.treatments,
+        times_uncertain=stay.uncertain_from_h is not None and stay.uncertain_from_h <= hour,
     )
 
 
@@ -79,5 +83,5 @@ def _from_bundle(body: dict[str, Any], models: Path | None) -> Asked:
 
 
 def _checkpoint(models: Path | None, name: str | None) -> Checkpoint:
-    paths = oldest_first(find_checkpoints(models))
+    paths = oldest_first(find_checkpoints(models and folder_or_shipped(models)))
     return choose_checkpoint([load_checkpoint(path) for path in paths], name)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from renalcast.errors import InvalidCohort
+from renalcast.errors import InvalidCheckpoint, InvalidCohort
 
 if TYPE_CHECKING:
     from renalcast.checkpoints.checkpoint import Checkpoint
@@ -29,7 +29,7 @@ def train(
         ),
     ] = None,
     parent: Annotated[
-        str | None,
+        Path | None,
         typer.Option("--from", help="Adapt this checkpoint: a folder, or a shipped model's name."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
@@ -90,12 +90,13 @@ def train(
         _report(checkpoint, len(read), out)
 
 
-def _load_parent(name_or_folder: str) -> "Checkpoint":
-    from renalcast.checkpoints.store import find_checkpoints, load_checkpoint
+def _load_parent(given: Path) -> "Checkpoint":
+    from renalcast.checkpoints.store import folder_or_shipped, load_checkpoints
 
-    folder = Path(name_or_folder)
-    shipped = {path.name: path for path in find_checkpoints(None)}
-    return load_checkpoint(folder if folder.exists() else shipped.get(name_or_folder, folder))
+    parent, *others = load_checkpoints(folder_or_shipped(given))
+    if others:
+        raise InvalidCheckpoint(f"{given} holds several checkpoints; give --from one of them")
+    return parent
 
 
 def _choose_recipe(

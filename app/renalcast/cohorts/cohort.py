@@ -56,9 +56,9 @@ class Cohort(Sequence[Stay]):
 
     def stay(self, patient_id: str) -> Stay:
         if (row := self._rows_by_id.get(patient_id)) is None:
-            raise InvalidCohort(
-                f"{self.name}: has no patient {patient_id!r} of an age that this model is for"
-            )
+            dropped = [why for why in self.tally.left_out if why.startswith("stays: ")]
+            hint = f" (left out were {', '.join(dropped)})" if dropped else ""
+            raise InvalidCohort(f"{self.name}: has no patient_id {patient_id!r}{hint}")
         return self._stay(row)
 
     @cached_property

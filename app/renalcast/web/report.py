@@ -37,6 +37,7 @@ def report_html(run: Run, *, with_examples: bool = True) -> str:
         shown = examples(subject, run.scored[-1], evaluation.horizon_hours, evaluation.seed)
     return environment.get_template("report.html").render(
         evaluation=evaluation,
+        training_data=[each.checkpoint.manifest.data for each in run.subjects],
         failed_cases=[each.checkpoint.failed_cases for each in run.subjects],
         tables=tables,
         findings=findings,
