@@ -127,6 +127,13 @@ def test_one_stray_result_is_named_and_does_not_swing_the_forecast(ask, values, 
     assert "suspect-result" in codes(flawed)
 
 
+def test_a_disbelieved_jump_gives_no_stage_and_is_in_both_answers(ask):
+    assessment = ask(body(results([0.9] * 5 + [6.5]), plans=[STOP]))["assessment"]
+    assert assessment["aki_stage"] is None
+    assert "stage 3" in assessment["aki_reason"]
+    assert all("6.5 mg/dL, was set aside" in each["answer"] for each in assessment["questions"])
+
+
 @pytest.mark.parametrize("rise", [[1.4], [1.9], [1.7, 2.5], [2.4]])
 def test_a_true_sudden_rise_is_not_explained_away(ask, rise):
     answer = ask(body(results([0.9] * 6 + rise), plans=[STOP, CONTINUE]))

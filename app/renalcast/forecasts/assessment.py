@@ -111,6 +111,13 @@ def _staged(case: Case) -> Assessment:
     if _unsettled_fall(case) and staging.stage == 0:
         reason = "Not assessable: unrecorded dialysis may have lowered the creatinine."
         staging = replace(staging, stage=None, reason=reason)
+    if case.before_doubt:
+        if_real = stage_aki(
+            replace(history, series={**history.series, CREATININE: case.before_doubt})
+        )
+        if (if_real.stage or 0) > (staging.stage or 0):
+            reason = f"{_doubt(case)} If it is real, this is stage {if_real.stage}."
+            staging = replace(staging, stage=None, reason=reason)
     assessment: Assessment = {
         "aki_stage": staging.stage,
         "aki_reason": staging.reason,
@@ -149,6 +156,7 @@ def _answers(case: Case, outlook: KidneyOutlook) -> tuple[str, str]:
         f"{lead} (90% band {_signed(lower, unit)} to {_signed(upper, unit)}), and at 48 h to be "
         f"{_about(outlook.untreated_48h, unit)}.",
         _chances(outlook.dangers_untreated),
+        _doubt(case),
         _caveat(case),
         _NOT_ASSESSED,
     ]
@@ -159,6 +167,7 @@ def _answers(case: Case, outlook: KidneyOutlook) -> tuple[str, str]:
         f"{treated} at 48 h against {untreated} without: "
         f"lower by {_about((-median, -upper, -lower), unit)}.",
         _chances(outlook.dangers_untreated, outlook.dangers_treated),
+        _doubt(case),
         "Lower results need not mean a better outcome.",
         _NOT_ASSESSED,
     ]
@@ -170,6 +179,13 @@ def _trend(rise_per_day: Interval, unit: DisplayUnit) -> str:
     if abs(rise) < 0.05:
         return "stay about level over the next day"
     return f"{'rise' if rise > 0 else 'fall'} by about {unit.say(abs(rise))} per day"
+
+
+def _doubt(case: Case) -> str:
+    if not case.before_doubt:
+        return ""
+    latest = case.display[CREATININE].say(case.before_doubt.values[-1])
+    return f"The latest creatinine, {latest}, was set aside as a doubtful sample: repeat it."
 
 
 def _caveat(case: Case) -> str:

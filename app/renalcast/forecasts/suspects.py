@@ -32,10 +32,13 @@ def without_suspects(case: Case, suspects: list[tuple[str, int]]) -> tuple[Case,
     for name in {name for name, _ in suspects}:
         own, indices = series[name], [index for signal, index in suspects if signal == name]
         series[name] = Series(np.delete(own.hours, indices), np.delete(own.values, indices))
+    main = case.vocabulary.main_signal
+    sent = case.history.series[main]
     cleaned = replace(
         case,
         history=replace(case.history, series={name: own for name, own in series.items() if own}),
         ignored=[*case.ignored, *ignored],
         data_used={**case.data_used, "results": counts},
+        before_doubt=sent if (main, len(sent) - 1) in suspects else None,
     )
     return cleaned, warnings

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from renalcast.clinical.falls import Fall
-from renalcast.clinical.history import Floats, History, Treatment
+from renalcast.clinical.history import Floats, History, Series, Treatment
 from renalcast.clinical.plans import Plan, Threshold
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.forecasts.answer import DataUsed, Ignored, ScheduledTreatment
@@ -79,3 +79,5 @@ class Case:
     latest_potassium: Result | None
     # Signals whose newest entry could not be used.
     newest_left_out: tuple[str, ...]
+    # The main signal's series as it was sent, if the model set its latest result aside.
+    before_doubt: Series | None = None
