@@ -53,14 +53,16 @@ def test_an_interrupted_run_resumes_to_the_same_checkpoint(folder, tmp_path, mon
     assert resumed.sha256 == trained(folder).sha256
 
 
-def test_training_stops_when_the_held_out_score_does_not_improve(folder, monkeypatch):
+def test_training_stops_when_the_held_out_score_does_not_improve(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "CHECK_EVERY_STEPS", 1)
     monkeypatch.setattr(fit, "PATIENCE_STEPS", 2)
     descend = fit.Fitting._loss
     monkeypatch.setattr(
         fit.Fitting, "_loss", lambda self, score: descend(self, lambda p: -score(p))
     )
-    run = trained(folder, steps=50).manifest.training
+    words = ["train", str(folder), "--recipe", "creatinine-additive", "--out", str(tmp_path)]
+    assert "starting parameters were kept" in CliRunner().invoke(app, words).stdout
+    run = load_checkpoint(tmp_path).manifest.training
     assert (run.best_step, run.steps) == (0, 2)
 
 

@@ -116,6 +116,13 @@ def _report(checkpoint: "Checkpoint", n_cohorts: int, out: Path) -> None:
             f"{cohort.name}: {cohort.stays_trained_on:,} stays trained on, "
             f"{cohort.stays_held_out:,} held out" + (f". Left out: {reasons}" if reasons else "")
         )
+    if (run := checkpoint.manifest.training) and run.best_step:
+        typer.echo(f"Kept step {run.best_step} of {run.steps}")
+    else:
+        typer.echo(
+            "No step did better on the held-out people, so the starting parameters were kept. "
+            "More stays would help."
+        )
     if cases := checkpoint.manifest.cases:
         typer.echo(f"Bedside cases: {sum(case.passed for case in cases)} of {len(cases)} passed")
     for case in cases:
