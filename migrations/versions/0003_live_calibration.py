@@ -35,6 +35,7 @@ def upgrade() -> None:
         sa.Column("signal", sa.Text, nullable=False),
         sa.Column("unit", sa.Text, nullable=False),
         sa.Column("time", TIME, nullable=False),
+        sa.Column("history_h", sa.Double, nullable=False),
         sa.Column("horizon_h", sa.Double, nullable=False),
         sa.Column("is_next", sa.Boolean, nullable=False),
         sa.Column("treated", sa.Boolean, nullable=False),
@@ -43,7 +44,6 @@ def upgrade() -> None:
         sa.Column("median", sa.Double, nullable=False),
         sa.Column("rank", sa.Double, nullable=False),
     )
-    op.create_index("calibration_scores_by_time", "calibration_scores", ["time"])
     op.create_index("calibration_scores_by_patient", "calibration_scores", ["patient"])
     op.create_index("calibration_scores_by_forecast", "calibration_scores", ["forecast_record"])
     op.create_index("calibration_scores_by_result", "calibration_scores", ["result_record"])

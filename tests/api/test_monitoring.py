@@ -61,6 +61,7 @@ def test_a_forecast_is_scored_under_the_treatment_given_and_not_the_one_asked(cl
         (12, 3.4, 5, True, True),
         (24, 4.1, 5, False, True),
     ]
+    assert {each.history_h for each in scores} == {60}
 
 
 def test_each_result_counts_once_against_the_latest_forecast_before_it(scored):
@@ -185,12 +186,13 @@ def test_a_record_that_trips_a_bug_does_not_hold_up_the_next(scored, monkeypatch
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("pattern", ["steady", "all at once"])
 @pytest.mark.parametrize("shift", [0.0, 0.2, -0.2])
-def test_a_shifted_assay_is_flagged_on_a_simulated_ward(make_client, sqlite_url, shift):
+def test_a_shifted_assay_is_flagged_on_a_simulated_ward(make_client, sqlite_url, shift, pattern):
     client = make_client()
     client.headers.update(new_key(sqlite_url, "ward", "forecast", "audit"))
 
-    found = monitored(client, ward_requests(seed=0, shift=shift, around_h=36))
+    found = monitored(client, ward_requests(seed=0, shift=shift, pattern=pattern, around_h=36))
 
     assert found["results_scored"] > 150
     assert found["drift"]["flagged"] == bool(shift)

@@ -5,19 +5,22 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from renalcast.audit.monitoring_drift import WATCHED_RESULTS, alarms
+from renalcast.audit.monitoring_drift import LATEST_RESULTS, alarms
 from tests.builders import AS_OF
 
 STEP = timedelta(minutes=20)
 
 
-def scores(surprises, patients=40, callers=("ehr",)):
+def scores(surprises, patients=40, callers=("ehr",), history_h=100, step=STEP):
     """Results that lay this many standard deviations from their forecasts."""
     return [
         SimpleNamespace(
             rank=rank,
             is_next=True,
-            time=AS_OF + position * STEP,
+            history_h=history_h,
+            result=position,
+            result_record=position,
+            time=AS_OF + position * step,
             patient=position % patients,
             caller=callers[position % len(callers)],
         )
@@ -48,8 +51,27 @@ def test_bands_that_have_become_too_narrow_are_flagged():
     assert "outside the 90% band" in alarms(scores(2.5 * normal(200)))[-1].finding
 
 
-def test_the_flag_comes_down_once_enough_results_have_followed():
-    assert not alarms(scores(np.append(normal(40) + 2, normal(WATCHED_RESULTS))))
+def test_the_flag_outlasts_a_busy_day_and_comes_down_after_weeks():
+    surprises = np.append(normal(40) + 2, normal(3 * LATEST_RESULTS))
+
+    assert alarms(scores(surprises, step=timedelta(seconds=30)))
+    assert not alarms(scores(surprises))
+
+
+def test_results_dated_far_ahead_do_not_hide_a_later_shift():
+    found = scores(np.append(normal(2 * LATEST_RESULTS), normal(40) + 2))
+    for score in found[:-40]:
+        score.time += timedelta(days=50_000)
+
+    assert alarms(found)
+
+
+def test_a_wave_of_admissions_is_not_drift_but_a_shift_during_one_is():
+    early = 0.6 + normal(500)
+
+    assert not alarms(scores(early, history_h=24))
+    early[200:240] += 1.2
+    assert alarms(scores(early, history_h=24))
 
 
 def test_a_few_patients_are_not_drift():

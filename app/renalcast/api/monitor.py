@@ -13,7 +13,12 @@ from renalcast.audit import monitoring_scoring as scoring
 from renalcast.audit import monitoring_store as store
 from renalcast.audit.archive import kept_checkpoint
 from renalcast.audit.database import Database, DatabaseUnavailable
-from renalcast.audit.monitoring_drift import WATCHED_RESULTS, alarms
+from renalcast.audit.monitoring_drift import (
+    LATEST_RESULTS,
+    MAX_WATCHED_RESULTS,
+    alarms,
+    latest_arrivals,
+)
 from renalcast.audit.monitoring_store import Answered, Score
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.errors import RenalcastError
@@ -129,14 +134,15 @@ class CalibrationMetrics(Collector):
         self._database = database
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        reading = self._database.run(store.latest_scores, store.Scope(), WATCHED_RESULTS)
+        reading = self._database.run(store.latest_scores, store.Scope(), MAX_WATCHED_RESULTS)
         try:
             scores = asyncio.run(reading)
         except DatabaseUnavailable:
             return
         flag = float(bool(alarms(scores)))
         yield GaugeMetricFamily("renalcast_calibration_drift", "1 while drift is flagged.", flag)
-        among = f"among the latest {WATCHED_RESULTS} results scored"
+        scores = latest_arrivals(scores, LATEST_RESULTS)
+        among = f"among the latest {LATEST_RESULTS} results scored"
         results, mae, coverage = (
             GaugeMetricFamily(
                 f"renalcast_calibration_{name}", f"{what} {among}.", labels=["version"]

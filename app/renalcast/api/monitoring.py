@@ -58,7 +58,7 @@ async def monitoring(http: Request, query: Annotated[MonitoringQuery, Query()]) 
     service, scope = service_of(http), store.Scope(query.caller, query.model, query.until)
     up_to_date = await service.monitor.catch_up(_CATCH_UP_S)
     scores = await service.database.run(store.latest_scores, scope, MAX_RESULTS)
-    found = alarms(scores)
+    found = await asyncio.to_thread(alarms, scores)
     return json_response(
         Monitoring(
             results_scored=await service.database.run(store.count_scores, scope),

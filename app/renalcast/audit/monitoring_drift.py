@@ -6,30 +6,41 @@ history holds shifted results, the forecasts follow them.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from scipy.special import ndtri
 
 from renalcast.audit.monitoring_store import Score
 
-# A flag stays up until this many results have followed the run that raised it.
-WATCHED_RESULTS = 1_000
+# The latest results are watched, and the days before them, so that a flag outlasts a busy weekend.
+LATEST_RESULTS = 1_000
+WATCHED_BEFORE = timedelta(days=14)
+MAX_WATCHED_RESULTS = 5_000
 # One patient whom the model cannot follow is not drift.
 MIN_PATIENTS = 10
+# Injury that is still to show makes results run high early in a stay. A wave of admissions
+# would otherwise pass for drift.
+EARLY_H = 60.0
+_THRESHOLD = 10.0
 
 
 @dataclass(frozen=True, slots=True)
 class _Test:
     finding: str
-    # What a result of this rank adds to the sum. It is negative on average while all is well.
-    evidence: Callable[[float], float]
-    threshold: float
+    surprise: Callable[[float], float]
+    # More than the average surprise while all is well, so that the sum then stays near zero.
+    allowance: float
+    early_allowance: float
+
+    def evidence(self, score: Score) -> float:
+        is_early = score.history_h < EARLY_H
+        return self.surprise(score.rank) - (self.early_allowance if is_early else self.allowance)
 
 
 _TESTS = (
-    _Test("results ran higher than forecast", lambda rank: ndtri(rank) - 0.6, 10.0),
-    _Test("results ran lower than forecast", lambda rank: -ndtri(rank) - 0.6, 10.0),
-    _Test("results fell outside the 90% band", lambda rank: (abs(rank - 0.5) > 0.46) - 0.33, 8.0),
+    _Test("results ran higher than forecast", ndtri, 0.6, 1.0),
+    _Test("results ran lower than forecast", lambda rank: -ndtri(rank), 0.6, 0.6),
+    _Test("results fell outside the 90% band", lambda rank: abs(rank - 0.5) > 0.46, 0.33, 0.5),
 )
 
 
@@ -45,8 +56,8 @@ class Alarm:
 
 
 def alarms(scores: Sequence[Score]) -> list[Alarm]:
-    """`scores` are in time order. Only next results count: doctors act on those in between."""
-    watched = [score for score in scores[-WATCHED_RESULTS:] if score.is_next]
+    """Only next results count: doctors act on those in between."""
+    watched = [score for score in _watched(scores) if score.is_next]
     streams: dict[str | None, list[Score]] = {None: watched}
     for score in watched:
         if score.caller:
@@ -61,15 +72,28 @@ def alarms(scores: Sequence[Score]) -> list[Alarm]:
     ]
 
 
+def latest_arrivals(scores: Sequence[Score], count: int) -> list[Score]:
+    return sorted(scores, key=lambda score: score.result_record)[-count:]
+
+
+def _watched(scores: Sequence[Score]) -> list[Score]:
+    if not scores:
+        return []
+    arrivals = latest_arrivals(scores, MAX_WATCHED_RESULTS)
+    earliest = min(score.time for score in arrivals[-LATEST_RESULTS:])
+    watched = (score for score in arrivals if earliest - score.time <= WATCHED_BEFORE)
+    return sorted(watched, key=lambda score: (score.time, score.result))
+
+
 def _runs(scores: Sequence[Score], test: _Test) -> Iterator[Sequence[Score]]:
     """Each stretch over which the sum climbed from zero past the threshold, up to its peak."""
     total = peak = 0.0
     first = last = 0
     for position, score in enumerate(scores):
-        total += test.evidence(score.rank)
+        total += test.evidence(score)
         if total > peak:
             peak, last = total, position
         if total <= 0 or position == len(scores) - 1:
-            if peak >= test.threshold:
+            if peak >= _THRESHOLD:
                 yield scores[first : last + 1]
             total, peak, first = 0.0, 0.0, position + 1

@@ -110,6 +110,7 @@ def score(earlier: Sent, later: Sent, results: list[Result]) -> list[Score]:
             signal=signal,
             unit=unit,
             time=result.time,
+            history_h=-float(earlier.results.hours[0]),
             horizon_h=ahead,
             is_next=bool(ahead < next_h + _MINUTE_H),
             treated=any(run["start_hours"] < ahead for run in plan["treatments"]),

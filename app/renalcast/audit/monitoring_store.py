@@ -57,6 +57,7 @@ class Score:
     signal: str
     unit: str
     time: datetime
+    history_h: float
     horizon_h: float
     is_next: bool
     treated: bool
@@ -163,9 +164,12 @@ class Scope:
 
 
 def latest_scores(connection: sa.Connection, scope: Scope, limit: int) -> list[Score]:
-    """In the order in which the results were drawn."""
-    query = scores.select().where(*scope.conditions()).order_by(scores.c.time.desc()).limit(limit)
-    found = [Score(*row) for row in connection.execute(query)]
+    """The last to arrive, in the order in which they were drawn.
+
+    Were they chosen by their own times, results dated in the future would hide all later ones.
+    """
+    query = scores.select().where(*scope.conditions()).order_by(scores.c.result_record.desc())
+    found = [Score(*row) for row in connection.execute(query.limit(limit))]
     return sorted(found, key=lambda score: (score.time, score.result))
 
 

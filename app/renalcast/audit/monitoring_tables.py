@@ -38,6 +38,8 @@ scores = sa.Table(
     sa.Column("signal", sa.Text, nullable=False),
     sa.Column("unit", sa.Text, nullable=False),
     sa.Column("time", UtcTime, nullable=False),
+    # How far back the results went that the forecast was made from.
+    sa.Column("history_h", sa.Double, nullable=False),
     sa.Column("horizon_h", sa.Double, nullable=False),
     sa.Column("is_next", sa.Boolean, nullable=False),
     sa.Column("treated", sa.Boolean, nullable=False),
@@ -46,7 +48,6 @@ scores = sa.Table(
     sa.Column("median", sa.Double, nullable=False),
     # The share of the forecast that lay below the result.
     sa.Column("rank", sa.Double, nullable=False),
-    sa.Index("calibration_scores_by_time", "time"),
     sa.Index("calibration_scores_by_patient", "patient"),
     sa.Index("calibration_scores_by_forecast", "forecast_record"),
     sa.Index("calibration_scores_by_result", "result_record"),
