@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.builders import body
 from tests.operations.callers import Callers
 from tests.operations.faults import Relay, crashed, filled, locked
 from tests.postgres import Postgres
@@ -99,3 +100,16 @@ def test_no_delivered_answer_is_lost(rig, disk, rounds, answers_between):
     assert slowest_s < 10 * TIMEOUT_S
     if not disk.is_mount():
         pytest.skip("all but the full disk passed; mounting a small one needs root")
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_no_answer_goes_to_a_sqlite_file_that_is_gone(make_client, sqlite_url, is_replaced):
+    client, file = make_client(no_auth=True), Path(sqlite_url.removeprefix("sqlite:///"))
+    assert client.post("/v1/forecasts", json=body()).status_code == 200
+
+    file.unlink()
+    if is_replaced:
+        file.touch()
+
+    assert client.post("/v1/forecasts", json=body()).status_code == 503
+    assert client.get("/readyz").status_code == 503

@@ -2,9 +2,10 @@ import json
 import signal
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 
 import httpx
+import psutil
 import pytest
 from typer.testing import CliRunner
 
@@ -52,9 +53,22 @@ def test_workers_share_a_port_and_their_metrics(sqlite_url):
 
 
 @pytest.mark.slow
+def test_workers_free_the_port_when_their_supervisor_is_killed(sqlite_url):
+    with ServerProcess(sqlite_url, "--workers=2") as server:
+        workers = psutil.Process(server.wait_until_ready().process.pid).children()
+        server.process.kill()
+        try:
+            wait_for(lambda: not server.is_listening(), 60)
+        finally:
+            for worker in workers:
+                with suppress(psutil.NoSuchProcess):
+                    worker.kill()
+
+
+@pytest.mark.slow
 def test_workers_that_cannot_start_fail_the_command(sqlite_url, tmp_path):
     with ServerProcess(sqlite_url, "--workers=2", f"--models={tmp_path}") as server:
-        assert server.process.wait(120) == 1
+        assert server.process.wait(55) == 1
         assert "holds no checkpoint" in server.log()
 
 

@@ -1,10 +1,12 @@
 """Runs the app under uvicorn, in one process or several."""
 
 import gc
+import multiprocessing
 import os
 import signal
 import socket
 import sys
+import threading
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 
@@ -40,11 +42,28 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
 
 def worker_app() -> FastAPI:
     """The app of one of several workers, which get their settings through the environment."""
+    threading.Thread(target=_stop_with_supervisor, daemon=True).start()
     try:
         return _load_app(read_settings())
     except RenalcastError as error:
         log.error("cannot start", cause=str(error))
-        sys.exit(STARTUP_FAILURE)
+        # In a slow exit the supervisor would take it for hung, and start another.
+        os._exit(STARTUP_FAILURE)
+
+
+def _stop_with_supervisor() -> None:
+    """Workers that outlived a killed supervisor would hold the port against its successor."""
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        # While this copy of its pipe is open, a ping to a dying worker waits out its whole minute.
+        for worker in self.processes:
+            worker.child_conn.close()
+        super().keep_subprocess_alive()
 
 
 def _load_app(settings: Settings) -> FastAPI:
@@ -66,7 +85,7 @@ def _supervise(settings: Settings, listener: socket.socket, workers: int) -> Non
         os.environ[f"RENALCAST_{name.upper()}"] = str(getattr(settings, name) or "")
     with TemporaryDirectory(prefix="renalcast-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        supervisor = Multiprocess(_config(f"{__name__}:worker_app", workers), [listener])
+        supervisor = _Supervisor(_config(f"{__name__}:worker_app", workers), [listener])
         _announce(listener)
         supervisor.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):

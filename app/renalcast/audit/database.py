@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
@@ -36,6 +37,8 @@ class Database:
         self._threads = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="database")
         with _as_unavailable():
             schema.upgrade(self.engine)
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        self._file = _file_identity(self.engine.url) if is_sqlite else None
 
     @contextmanager
     def begin(self) -> Iterator[sa.Connection]:
@@ -53,6 +56,11 @@ class Database:
             with _as_unavailable(), self.engine.connect() as connection, line.held(connection):
                 result = work(connection, *args, **kwargs)
                 connection.commit()
+                # SQLite goes on confirming commits to a file that nobody can open again.
+                if self._file and self._file != _file_identity(self.engine.url):
+                    raise DatabaseUnavailable(
+                        "its file was removed or replaced; restart the service"
+                    )
                 return result
 
         def transact() -> T:
@@ -83,6 +91,14 @@ def insert_if_absent(connection: sa.Connection, table: sa.Table, **values: Any) 
     dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
     statement = dialect.insert(table).values(values).on_conflict_do_nothing()
     return connection.execute(statement.returning(*table.primary_key)).first() is not None
+
+
+def _file_identity(url: sa.URL) -> tuple[int, int] | None:
+    try:
+        status = Path(str(url.database)).stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 class _Line:
