@@ -1,4 +1,5 @@
 import json
+import math
 import re
 
 import pytest
@@ -69,7 +70,9 @@ def test_reads_and_searches_are_themselves_recorded(client):
 
 @pytest.mark.parametrize("query", [{"patient": "a17"}, {"since": "20260301"}, {"cursor": "x"}])
 def test_a_search_that_is_not_understood_is_refused(client, query):
-    assert client.get("/v1/records", params=query).json()["detail"].startswith(*query)
+    problem = client.get("/v1/records", params=query).json()
+    assert problem["detail"].startswith(*query)
+    assert problem["field"] in query
 
 
 def test_a_batch_gives_the_numbers_of_single_requests_and_a_bad_patient_fails_alone(client):
@@ -87,7 +90,22 @@ def test_a_batch_gives_the_numbers_of_single_requests_and_a_bad_patient_fails_al
         assert stored == {"request": requests[place], "response": results[place]}
 
 
-@pytest.mark.parametrize("batch", [{}, {"requests": {}}, {"requests": [{}] * 2001}], ids=len)
+@pytest.mark.parametrize(
+    ("patient", "field"),
+    [({"weight_kg": math.nan}, "patient.weight_kg"), ({"id": "\ud800"}, "body")],
+)
+def test_a_value_that_json_forbids_fails_alone_in_a_batch(client, patient, field):
+    content = json.dumps({"requests": [body(patient=patient), body()]})
+    results = client.post("/v1/forecasts/batch", content=content).json()["results"]
+    assert [each.get("field") for each in results] == [field, None]
+
+
+@pytest.mark.parametrize("content", [b"", b"\xff", b"[" * 100_000, b"9" * 5000], ids=len)
+def test_a_batch_that_cannot_be_read_is_refused_whole(client, content):
+    assert client.post("/v1/forecasts/batch", content=content).json()["field"] == "body"
+
+
+@pytest.mark.parametrize("batch", [[], {}, {"requests": {}}, {"requests": [{}] * 2001}], ids=len)
 def test_a_batch_of_the_wrong_shape_or_size_is_refused_whole(client, batch):
     assert client.post("/v1/forecasts/batch", json=batch).json()["field"] == "requests"
 

@@ -75,6 +75,7 @@ def test_an_export_is_private_recorded_and_holds_no_formula(run, database, tmp_p
     assert (own["door"], own["outcome"]) == ("audit export", "read")
     assert stat.S_IMODE(out.stat().st_mode) == 0o600
     assert "File exists" in str(run("audit", "export", "--out", str(out)).exception)
+    assert "--format" in str(run("audit", "export", "--out", str(tmp_path / "a.xlsx")).exception)
     lines = run("audit", "export", "--format", "jsonl", "--patient", "=1+1").stdout.splitlines()
     assert [json.loads(line)["patient_id"] for line in lines] == ["=1+1"] * 2
 

@@ -1,6 +1,7 @@
 import os
 import socket
 import subprocess
+from importlib.metadata import version
 
 import pytest
 
@@ -19,6 +20,10 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "fastapi", "sqlalchemy", "polars", "scipy"}
+
+
+def test_the_version_is_printed():
+    assert run("--version").stdout == f"renalcast {version('renalcast')}\n"
 
 
 def test_an_expected_failure_is_one_line():

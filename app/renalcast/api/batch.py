@@ -1,6 +1,7 @@
 """Many patients in one call. Each is parsed, forecast and recorded as if it came alone."""
 
 import asyncio
+import json
 from typing import Annotated, Any
 
 import orjson
@@ -10,7 +11,7 @@ from typing_extensions import TypedDict
 
 from renalcast.api.answering import forecast_and_record
 from renalcast.api.auth import may_forecast
-from renalcast.api.bodies import json_response, parse_body, read_json, require_within
+from renalcast.api.bodies import json_response, parse_body, read_body, require_within
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.forecaster import GROUP_SIZE
 from renalcast.api.openapi import json_body
@@ -50,7 +51,7 @@ class BatchAnswer(TypedDict):
 )
 async def create_batch(http: Request) -> Response:
     """A request that is refused gets a problem in its place, and the others their answers."""
-    items = _requests_in(http, await read_json(http, large=True))
+    items = _requests_in(http, await parse_body(_document, await read_body(http, large=True)))
     results = [b""] * len(items)
     waiting, reply_bytes = iter(enumerate(items)), 0
 
@@ -69,10 +70,24 @@ async def create_batch(http: Request) -> Response:
     return json_response(b'{"results":[%b]}' % b",".join(results))
 
 
-def _requests_in(http: Request, document: dict[str, Any]) -> list[Any]:
+def _document(body: bytes) -> object:
+    """Python's parser reads NaN, so that one patient's missing value does not refuse the rest."""
+    try:
+        # Each call of the hook lets other threads run, which keeps health checks prompt.
+        return json.loads(body.decode(), object_hook=lambda parsed: parsed)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InvalidRequest("body", f"not valid JSON at {place}: {error.msg}.") from None
+    except ValueError:
+        raise InvalidRequest("body", "not UTF-8, or holds a number far too long.") from None
+    except RecursionError:
+        raise _too_deep() from None
+
+
+def _requests_in(http: Request, document: object) -> list[Any]:
     service, key = service_of(http), visit_of(http).key
-    items = document.get("requests")
-    if not isinstance(items, list) or len(document) > 1:
+    items = document.get("requests") if isinstance(document, dict) and len(document) == 1 else None
+    if not isinstance(items, list):
         raise InvalidRequest("requests", 'send {"requests": [...]}, with no other field.')
     limit = min(service.settings.max_batch, key.per_minute) if key else service.settings.max_batch
     if len(items) > limit:
@@ -99,6 +114,11 @@ async def _result(http: Request, item: object, reply_bytes: int) -> bytes:
 
 def _as_json(item: object) -> bytes:
     try:
-        return orjson.dumps(item)
-    except orjson.JSONEncodeError:
-        raise InvalidRequest("body", "nested too deeply to be a request.") from None
+        # orjson would write NaN as null, and so turn a bad value into an absent one.
+        return json.dumps(item, separators=(",", ":")).encode()
+    except RecursionError:
+        raise _too_deep() from None
+
+
+def _too_deep() -> InvalidRequest:
+    return InvalidRequest("body", "nested too deeply to be a request.")

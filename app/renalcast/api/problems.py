@@ -34,6 +34,8 @@ class Problem(TypedDict):
 class Refusal(RenalcastError):
     """A failure that only HTTP has, with its status."""
 
+    field: str | None = None
+
     def __init__(
         self, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
     ) -> None:
@@ -71,8 +73,8 @@ async def record_problem(
         code=refusal.code,
         request_id=visit.request_id,
     )
-    if isinstance(error, InvalidRequest):
-        problem["field"] = error.field
+    if refusal.field:
+        problem["field"] = refusal.field
     return problem
 
 
@@ -98,12 +100,17 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
             return Refusal(503, error.code, detail, {"Retry-After": "2"})
         case UnknownForecast():
             return Refusal(404, error.code, str(error))
+        case InvalidRequest():
+            refusal = Refusal(422, error.code, str(error))
+            refusal.field = error.field
+            return refusal
         case RenalcastError():
             return Refusal(422, error.code, str(error))
         case RequestValidationError():
             fault = error.errors()[0]
             field = ".".join(map(str, fault["loc"][1:])) or fault["loc"][0]
-            return Refusal(422, InvalidRequest.code, f"{field}: {fault['msg']}")
+            problem = fault["msg"].removeprefix("Value error, ")
+            return _as_refusal(request, InvalidRequest(field, problem))
         case HTTPException():
             code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
             detail = f"{error.detail}. The routes are listed at /docs."

@@ -37,7 +37,7 @@ class RecordQuery(BaseModel):
     patient_id: str | None = None
     caller: str | None = Field(None, description="A key's name.")
     outcome: Outcome | None = None
-    since: Time | None = Field(None, description="When the record was made, with an offset.")
+    since: Time | None = Field(None, description="When it was recorded. In a URL, + is %2B.")
     until: Time | None = None
     limit: int = Field(100, ge=1, le=1000)
     cursor: str | None = Field(None, pattern=CURSOR_PATTERN)

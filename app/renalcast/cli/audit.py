@@ -102,8 +102,7 @@ def export(
     from renalcast.audit.records import add_records
     from renalcast.audit.search import Criteria
 
-    suffix = out.suffix.lower() if out else ""
-    as_json = format_ is Format.JSONL or (not format_ and suffix in (".jsonl", ".ndjson"))
+    as_json = (format_ or _format_of(out)) is Format.JSONL
     database, criteria = open_database(), Criteria(patient, caller, None, since, until)
     with _new_file(out, "utf-8" if as_json else "utf-8-sig") as file:
         with database.begin() as connection:
@@ -144,6 +143,15 @@ def purge(
     if not dry_run and (yes or typer.confirm("Remove them for good?", abort=True)):
         removed = purge(database, selection, _trace("purge", "purged", f"purge of {criteria}"))
         typer.echo(f"Removed {removed}.")
+
+
+def _format_of(path: Path | None) -> Format:
+    suffix = path.suffix.lower() if path else ""
+    try:
+        return Format(suffix.removeprefix(".") or "csv")
+    except ValueError:
+        fix = "Name the file .csv or .jsonl, or give --format."
+        raise RenalcastError(f"an export cannot be written as {suffix}. {fix}") from None
 
 
 def _read_answer(database: Database, forecast_id: str, command: str) -> Record:

@@ -1,6 +1,8 @@
 """The `renalcast` command. Commands import torch and the web stack only when they run."""
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -14,6 +16,21 @@ app = typer.Typer(
     # A traceback with local variables would print patient data.
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"renalcast {version('renalcast')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 # Commands, in the order that --help lists them.
