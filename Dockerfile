@@ -13,9 +13,10 @@ RUN python3 -m venv /opt/venv \
     && sh install-cpu-torch python \
     && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
     && pip install --quiet --requirement requirements.txt \
-    && cd /opt/venv/lib/python*/site-packages/torch \
-    && rm -rf include test \
-    && find bin -type f ! -name torch_shm_manager -delete
+    && cd /opt/venv/lib/python*/site-packages \
+    && rm -rf torch/include torch/test \
+    && find networkx scipy sklearn sympy -type d -name tests -prune -exec rm -rf {} + \
+    && find torch/bin -type f ! -name torch_shm_manager -delete
 
 COPY . .
 RUN pip install --quiet --no-deps .
