@@ -19,10 +19,13 @@ from renalcast.policy.model import Policy
 from renalcast.training.ahead import Origins, forecast_score
 from renalcast.training.objective import log_likelihood
 from renalcast.training.processes import Processes
+from renalcast.training.stopping import Kept
 from renalcast.training.windows import Windows
 
 CHECK_EVERY_STEPS = 50
 PATIENCE_STEPS = 200
+# Adam's own steps are too noisy to stop by, so the fit is their mean over about this share of them.
+AVERAGED_SHARE = 0.15
 # The held-out sample is at most this many batches.
 HELD_OUT_BATCHES = 8
 
@@ -51,18 +54,20 @@ class Objective:
             Origins(windows, policy, recipe) if policy and recipe.training.ahead else None
         )
 
-    def sample(self, seed: Sequence[int], batches: int = 1) -> Callable[[Prior], Tensor]:
-        """This process's share of the objective on one random sample."""
+    def sample(
+        self, seed: Sequence[int], parts: int = 1, part: int = 0
+    ) -> Callable[[Prior], Tensor]:
+        """This process's share of the objective on one part of a random sample, a batch a part."""
         settings, generator = self.recipe.training, np.random.default_rng(seed)
-        drawn = self.windows.draw(settings.batch_size * batches, generator)
-        traces = [self.windows.trace(window) for window in self.processes.share(drawn)]
+        drawn = self.windows.draw(settings.batch_size * parts, generator)
+        traces = [self.windows.trace(window) for window in self.processes.share(drawn[part::parts])]
         chunks = in_chunks(traces, lambda trace: trace)
         padded = [Traces(chunk, self.windows.layout, self.processes.device) for chunk in chunks]
         n_origins, origins = 0, []
         if self.origins and settings.ahead:
-            n_origins = settings.ahead.batch_size * batches
+            n_origins = settings.ahead.batch_size * parts
             origins = self.origins.origins(
-                self.processes.share(self.origins.draw(n_origins, generator))
+                self.processes.share(self.origins.draw(n_origins, generator)[part::parts])
             )
 
         def score(prior: Prior) -> Tensor:
@@ -100,11 +105,13 @@ class Fitting:
         self.raw: Tensor = self.parameters.raw_deviation
         self.objective = Objective(recipe, training, policy, self.processes)
         checks = Objective(recipe, held_out, policy, self.processes)
-        self.held_out = checks.sample([seed], HELD_OUT_BATCHES) if held_out else None
+        self.has_held_out = bool(held_out)
+        self.held_out = [
+            checks.sample([seed], HELD_OUT_BATCHES, n) for n in range(HELD_OUT_BATCHES)
+        ]
         self.step = 0
-        # The held-out score at each check, and the parameters at the best of them.
-        self.scores: list[float] = []
-        self.best, self.best_step = self.raw.detach().clone(), 0
+        self.average = self.raw.detach().clone()
+        self.kept = Kept.starting(self.raw, self._held_out_score(self.raw))
 
     def run(
         self, progress_file: Path | None = None, on_step: Callable[[int], None] = lambda _: None
@@ -118,10 +125,11 @@ class Fitting:
             on_step,
         )
         with torch.no_grad():
-            self.raw.copy_(self.best)
+            self.raw.copy_(self.kept.raw)
             values = {path: value.cpu() for path, value in self.parameters.values().items()}
-        before, after = (self.scores[0], max(self.scores)) if self.scores else (None, None)
-        return Fit(values, self.step, self.best_step, before, after)
+        scores = self.kept.first_score, self.kept.score
+        before, after = (float(score.sum()) if self.has_held_out else None for score in scores)
+        return Fit(values, self.step, self.kept.step, before, after)
 
     def _run_lbfgs(self, saved: State, save: Save, on_step: Callable[[int], None]) -> None:
         """Its path depends only on the losses and gradients it met, so it resumes by replay."""
@@ -140,7 +148,6 @@ class Fitting:
             on_step(min(self.step, self.settings.steps))
             return losses[self.step - 1]
 
-        self._check()
         torch.optim.LBFGS(
             [self.raw],
             max_iter=self.settings.steps,
@@ -148,22 +155,21 @@ class Fitting:
             tolerance_change=1e-7,
             line_search_fn="strong_wolfe",
         ).step(loss)  # type: ignore[no-untyped-call]
-        self._check()
+        self._check(self.raw)
 
     def _run_adam(self, saved: State, save: Save, on_step: Callable[[int], None]) -> None:
         settings, adam = self.settings, torch.optim.Adam([self.raw], betas=(0.9, 0.99))
         if saved:
             self._resume(saved, adam)
-        else:
-            self._check()
-        while self.step < min(settings.steps, self.best_step + PATIENCE_STEPS):
+        while self.step < min(settings.steps, self.kept.step + PATIENCE_STEPS):
             self._loss(self.objective.sample([self.seed, self.step]))
             cooling = (1 + math.cos(math.pi * self.step / settings.steps)) / 2
             adam.param_groups[0]["lr"] = settings.learning_rate * cooling
             adam.step()
+            self.average.lerp_(self.raw.detach(), 1 / (1 + AVERAGED_SHARE * self.step))
             self.step += 1
             if self.step % CHECK_EVERY_STEPS == 0 or self.step == settings.steps:
-                self._check()
+                self._check(self.average)
             save(self._state(adam))
             on_step(self.step)
 
@@ -179,26 +185,27 @@ class Fitting:
         return Prior(self.training.layout, self.parameters.values())
 
     @torch.no_grad()
-    def _check(self) -> None:
-        if self.held_out:
-            self.scores.append(float(self.processes.total(self.held_out(self._prior()))))
-        if not self.scores or self.scores[-1] == max(self.scores):
-            self.best, self.best_step = self.raw.detach().clone(), self.step
+    def _held_out_score(self, candidate: Tensor) -> Tensor:
+        current = self.raw.clone()
+        self.raw.copy_(candidate)
+        prior = self._prior()
+        score = self.processes.total(torch.stack([part(prior) for part in self.held_out]))
+        self.raw.copy_(current)
+        return score
+
+    def _check(self, candidate: Tensor) -> None:
+        self.kept = self.kept.after(candidate, self.step, self._held_out_score(candidate))
 
     def _state(self, adam: torch.optim.Adam) -> State:
-        return {
-            "raw": self.raw.detach(),
-            "best": self.best,
-            "best_step": torch.tensor(self.best_step),
-            "scores": torch.tensor(self.scores, dtype=torch.float64),
-            **adam.state[self.raw],
-        }
+        kept = {f"kept.{name}": torch.as_tensor(value) for name, value in vars(self.kept).items()}
+        return {"raw": self.raw.detach(), "average": self.average, **kept, **adam.state[self.raw]}
 
     @torch.no_grad()
     def _resume(self, state: State, adam: torch.optim.Adam) -> None:
         self.raw.copy_(state.pop("raw"))
-        self.best.copy_(state.pop("best"))
-        self.scores, self.best_step = state.pop("scores").tolist(), int(state.pop("best_step"))
+        self.average.copy_(state.pop("average"))
+        kept = {name: state.pop(f"kept.{name}").to(self.raw.device) for name in vars(self.kept)}
+        self.kept = Kept(step=int(kept.pop("step")), **kept)
         self.step = int(state["step"])
         adam.load_state_dict({**adam.state_dict(), "state": {0: state}})
 
