@@ -121,13 +121,16 @@ def _other_signals(contest: Contest) -> Iterator[Target]:
 
 
 def day_7(tests: pl.DataFrame, predictions: Mapping[str, pl.DataFrame]) -> Iterator[str]:
-    contest = Contest(tests, predictions)
-    yield _forecast_table(contest, f"{DAY_7}, simulated")
-    yield targets_table(
-        Target(f"MAE over that of {peer}", contest.figure((error(OURS), error(peer))), most=most)
-        for peer, most in {BART: 0.70, LSTM: 0.84}.items()
-        if {OURS, peer} <= set(predictions)
-    )
+    for (test,), rows in tests.group_by("test", maintain_order=True):
+        contest = Contest(rows, predictions)
+        yield _forecast_table(contest, f"{test}, simulated")
+        yield targets_table(
+            Target(
+                f"MAE over that of {peer}", contest.figure((error(OURS), error(peer))), most=most
+            )
+            for peer, most in {BART: 0.70, LSTM: 0.84}.items()
+            if {OURS, peer} <= set(predictions)
+        )
 
 
 def confounded(tests: pl.DataFrame, predictions: Mapping[str, pl.DataFrame]) -> Iterator[str]:

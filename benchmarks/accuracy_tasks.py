@@ -26,6 +26,7 @@ VOCABULARY = RECIPE.vocabulary
 MIMIC, CHALLENGE, EICU = "mimic-iv-demo", "challenge-2012", "eicu-demo"
 LONG_MIMIC, CHALLENGE_TEST = "Long MIMIC-IV stays", "Challenge 2012"
 DAY_7, COUNTERFACTUALS = "Treated stretches at day 7", "Counterfactuals"
+DAY_7_FIXED = "Day 7 of CRRT that was fixed in advance"
 
 FOLDS = 3
 LONG_STAY_H = 96
@@ -141,8 +142,10 @@ class SimulatedWard:
         return self._task("counterfactuals", tests, horizons_h=(0, 72))
 
     def day_7(self) -> Task:
-        tests = _treated_at_day_7("test", origins_in(self.cohorts["test"]), DAY_7_FORECASTS)
-        return self._task("day 7", tests, horizons_h=(96, 168))
+        given = _treated_at_day_7("test", origins_in(self.cohorts["test"]), DAY_7_FORECASTS)
+        fixed = self._truths("test", 168).filter(HORIZON == 168, plan="crrt")
+        fixed = fixed.with_columns(test=pl.lit(DAY_7_FIXED), ill=pl.col("last_value") > 2)
+        return self._task("day 7", pl.concat([given, fixed], how="diagonal"), horizons_h=(96, 168))
 
     def told_the_truth(self) -> Task:
         """The same test, with noiseless counterfactuals of 4,000 other stays to learn from."""
@@ -168,7 +171,7 @@ class SimulatedWard:
         simulate(settings).write(self.folders[name])
         self.cohorts[name] = read_cohort(self.folders[name], VOCABULARY)
 
-    def _truths(self, name: str) -> pl.DataFrame:
+    def _truths(self, name: str, horizon_h: float = 72) -> pl.DataFrame:
         truths = read_counterfactuals(self.folders[name])
-        targets = counterfactual_targets(truths, self.cohorts[name], VOCABULARY)
+        targets = counterfactual_targets(truths, self.cohorts[name], VOCABULARY, horizon_h)
         return targets.with_columns(cohort=pl.lit(name))

@@ -28,6 +28,8 @@ class Ahead(Part):
     batch_size: PositiveInt = 64
     # The weight of the main signal's CRPS, against 1 for its log density.
     crps_weight: NonNegativeFloat = 0.0
+    # Each result is scored from many origins, so the priors must count for more too.
+    prior_weight: PositiveFloat = 1.0
     # Where more of the stays were treated, the likelihood alone is fitted.
     max_treated_share: float = Field(default=0.05, ge=0, le=1)
 

@@ -50,9 +50,10 @@ class Objective:
         self, recipe: Recipe, windows: Windows, policy: Policy | None, processes: Processes
     ) -> None:
         self.recipe, self.windows, self.processes = recipe, windows, processes
-        self.origins = (
-            Origins(windows, policy, recipe) if policy and recipe.training.ahead else None
-        )
+        self.origins, self.prior_weight = None, 1.0
+        if policy and recipe.training.ahead:
+            self.origins = Origins(windows, policy, recipe)
+            self.prior_weight = recipe.training.ahead.prior_weight
 
     def sample(
         self, seed: Sequence[int], parts: int = 1, part: int = 0
@@ -175,8 +176,8 @@ class Fitting:
 
     def _loss(self, score: Callable[[Prior], Tensor]) -> Tensor:
         """The negative objective over all processes. Its gradient is left on the parameters."""
-        log_prior = self.parameters.log_prior() / (len(self.training) * self.processes.count)
-        loss = -score(self._prior()) - log_prior
+        weight = self.objective.prior_weight / (len(self.training) * self.processes.count)
+        loss = -score(self._prior()) - weight * self.parameters.log_prior()
         (gradient,) = torch.autograd.grad(loss, self.raw)
         self.raw.grad = self.processes.total(gradient)
         return self.processes.total(loss.detach())
