@@ -19,7 +19,7 @@ MAX_WATCHED_RESULTS = 5_000
 # One patient whom the model cannot follow is not drift.
 MIN_PATIENTS = 10
 # Injury that is still to show makes results run high early in a stay. A wave of admissions
-# would otherwise pass for drift.
+# would otherwise pass for drift, and hide an assay that has shifted down.
 EARLY_H = 60.0
 _THRESHOLD = 10.0
 
@@ -39,7 +39,7 @@ class _Test:
 
 _TESTS = (
     _Test("results ran higher than forecast", ndtri, 0.6, 1.0),
-    _Test("results ran lower than forecast", lambda rank: -ndtri(rank), 0.6, 0.6),
+    _Test("results ran lower than forecast", lambda rank: -ndtri(rank), 0.6, 0.45),
     _Test("results fell outside the 90% band", lambda rank: abs(rank - 0.5) > 0.46, 0.33, 0.5),
 )
 
