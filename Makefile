@@ -35,6 +35,7 @@ bench: .venv/installed-bench  ## Time each interface beside its peer
 model: install  ## Refit the shipped checkpoint from the three open cohorts in DATA
 	$(BIN)/renalcast train $(addprefix $(DATA)/,$(COHORTS)) --recipe kidney --out build/kidney --force
 	cp build/kidney/manifest.json build/kidney/weights.safetensors models/kidney/
+	for cohort in $(COHORTS); do $(BIN)/renalcast evaluate $(DATA)/$$cohort --update-card || exit; done
 
 pictures: install  ## Draw the README's pictures again
 	$(BIN)/python -m benchmarks.pictures
