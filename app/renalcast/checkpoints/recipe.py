@@ -28,7 +28,7 @@ class Ahead(Part):
     batch_size: PositiveInt = 64
     # The weight of the main signal's CRPS, against 1 for its log density.
     crps_weight: NonNegativeFloat = 0.0
-    # Each result is scored from many origins, so the priors must count for more too.
+    # In place of the training's own: each result is now scored from many origins.
     prior_weight: PositiveFloat = 1.0
     # Where more of the stays were treated, the likelihood alone is fitted.
     max_treated_share: float = Field(default=0.05, ge=0, le=1)
@@ -40,6 +40,8 @@ class Training(Part):
     steps: PositiveInt = 400
     batch_size: PositiveInt = 64
     learning_rate: PositiveFloat = 0.05
+    # Over 1 where a stay's results say less than the model takes them to, as real ones do.
+    prior_weight: PositiveFloat = 1.0
     # How much each signal's results count in the objective. Unlisted signals count 1.
     signal_weights: dict[str, NonNegativeFloat] = Field(default={})
     # Where a source never records treatment, stop reading a stay once its main signal gets here.

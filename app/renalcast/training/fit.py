@@ -50,7 +50,7 @@ class Objective:
         self, recipe: Recipe, windows: Windows, policy: Policy | None, processes: Processes
     ) -> None:
         self.recipe, self.windows, self.processes = recipe, windows, processes
-        self.origins, self.prior_weight = None, 1.0
+        self.origins, self.prior_weight = None, recipe.training.prior_weight
         if policy and recipe.training.ahead:
             self.origins = Origins(windows, policy, recipe)
             self.prior_weight = recipe.training.ahead.prior_weight
