@@ -7,9 +7,11 @@ creatinine result, and the flag is read when the last stay has ended.
 """
 
 import argparse
+import io
 import itertools
 import math
 import tempfile
+from contextlib import redirect_stderr
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -74,7 +76,8 @@ def monitored(client: TestClient, requests: list[dict]) -> dict:
 
 def _row(seed: int, shift: float, pattern: str) -> list[str]:
     requests = ward_requests(seed, shift, pattern)
-    with tempfile.TemporaryDirectory() as folder:
+    # The service logs every request.
+    with tempfile.TemporaryDirectory() as folder, redirect_stderr(io.StringIO()):
         url = f"sqlite:///{folder}/record.sqlite"
         headers = new_key(url, "ward", "forecast", "audit")
         with TestClient(create_app(Settings(database_url=url)), headers=headers) as client:
