@@ -162,7 +162,8 @@ class Fitting:
         settings, adam = self.settings, torch.optim.Adam([self.raw], betas=(0.9, 0.99))
         if saved:
             self._resume(saved, adam)
-        while self.step < min(settings.steps, self.kept.step + PATIENCE_STEPS):
+        patience = min(PATIENCE_STEPS, max(settings.steps // 2, 2 * CHECK_EVERY_STEPS))
+        while self.step < min(settings.steps, self.kept.step + patience):
             self._loss(self.objective.sample([self.seed, self.step]))
             cooling = (1 + math.cos(math.pi * self.step / settings.steps)) / 2
             adam.param_groups[0]["lr"] = settings.learning_rate * cooling
