@@ -96,7 +96,7 @@ def test_a_listed_clients_token_works_once_and_names_the_caller(client, ehr, mod
         {"header": {"kid": "unknown"}},
         {"header": {"typ": "at+jwt"}},
     ],
-    ids=str,
+    ids=",".join,
 )
 def test_a_token_with_any_fault_gets_a_bare_401(client, fault):
     response = client.post(SERVICE, json=call(), headers=signed(**fault))
