@@ -44,7 +44,7 @@ def test_an_export_becomes_a_cohort_with_counts_of_what_was_left_out(tmp_path):
         observation(-10, 4.0, subject=OTHER),
     ]
     files = {
-        "Observation.ndjson.gz": gzip.compress(lines(*observations)),
+        "Observation.ndjson.gz": gzip.compress(lines(*observations), mtime=0),
         "0.NDJSON": lines(observation(-40, 9.0, id="wrong", status="corrected", subject=OTHER)),
         "deleted.ndjson": lines(
             bundle({"request": {"method": "DELETE", "url": "Observation/deleted"}})
@@ -98,7 +98,11 @@ def test_an_export_without_procedures_does_not_claim_that_no_one_was_dialysed(tm
     ("name", "content", "cause"),
     [
         ("a.ndjson", lines(patient()) + b'{"resourceType": "Proc', "a.ndjson, line 3"),
-        ("a.ndjson.gz", gzip.compress(lines(patient()))[:-9], "a.ndjson.gz: cannot be read"),
+        (
+            "a.ndjson.gz",
+            gzip.compress(lines(patient()), mtime=0)[:-9],
+            "a.ndjson.gz: cannot be read",
+        ),
         ("a.ndjson", lines(resource("OperationOutcome", issue=[{"severity": "error"}])), "error"),
         ("a.ndjson", lines(observation(0, 80, "2161-8")), "no usable creatinine.*urine"),
         ("a.csv", b"", "no .ndjson"),
