@@ -12,7 +12,7 @@ KIDNEY = (RECIPES_DIR / "kidney.toml").read_text()
     [
         ("cell_hours", "cel_hours", "model.cel_hours"),
         ("traits = { filter = 1 }", "traits = { filtre = 1 }", "'filtre' is not declared"),
-        ('classes = ["steady", ', "classes = [", "one value for each of the classes"),
+        ('"steady", "noisy", ', '"steady", ', "one value for each of the classes"),
         ("shift = 10", "shift = 0", "urine_output can be 0"),
         ("treatments.pd = ", "treatments.capd = ", "'capd' is not declared"),
         ('name = "kidney"', "name = kidney", "not TOML"),
