@@ -19,7 +19,13 @@ from renalcast.cohorts.simulator.ward import simulate
 from renalcast.cohorts.stay import Stay
 from renalcast.cohorts.usable import reason_to_leave_out, trusted_until_h
 from renalcast.evaluation.counterfactuals import counterfactual_targets
-from renalcast.evaluation.targets import Origin, drawn_by_lot, origin_hours, targets_of
+from renalcast.evaluation.targets import (
+    ILL_ABOVE_MG_DL,
+    Origin,
+    drawn_by_lot,
+    origin_hours,
+    targets_of,
+)
 
 RECIPE = load_recipe("kidney")
 VOCABULARY = RECIPE.vocabulary
@@ -144,7 +150,9 @@ class SimulatedWard:
     def day_7(self) -> Task:
         given = _treated_at_day_7("test", origins_in(self.cohorts["test"]), DAY_7_FORECASTS)
         fixed = self._truths("test", 168).filter(HORIZON == 168, plan="crrt")
-        fixed = fixed.with_columns(test=pl.lit(DAY_7_FIXED), ill=pl.col("last_value") > 2)
+        fixed = fixed.with_columns(
+            test=pl.lit(DAY_7_FIXED), ill=pl.col("last_value") > ILL_ABOVE_MG_DL
+        )
         return self._task("day 7", pl.concat([given, fixed], how="diagonal"), horizons_h=(96, 168))
 
     def told_the_truth(self) -> Task:

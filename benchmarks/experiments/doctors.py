@@ -17,12 +17,11 @@ from renalcast.cohorts.cohort import Cohort
 from renalcast.cohorts.simulator.settings import Settings
 from renalcast.evaluation.counterfactuals import UNTREATED
 from renalcast.evaluation.forecasting import forecast_targets
-from renalcast.evaluation.targets import Origin, origin_hours, targets_of
+from renalcast.evaluation.targets import ILL_ABOVE_MG_DL, Origin, origin_hours, targets_of
 from renalcast.training.train import train
 
 EAGERNESS = {"reluctant": 0.2, "eager": 5.0}
 HORIZON_H = 48.0
-ILL_ABOVE_MG_DL = 2.0
 
 
 def forecasts(

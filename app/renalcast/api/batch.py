@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from renalcast.api.answering import forecast_and_record
 from renalcast.api.auth import may_forecast
-from renalcast.api.bodies import json_response, parse_body, read_body, require_within
+from renalcast.api.bodies import invalid_json, json_response, parse_body, read_body, require_within
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.forecaster import GROUP_SIZE
 from renalcast.api.openapi import json_body
@@ -76,8 +76,7 @@ def _document(body: bytes) -> object:
         # Each call of the hook lets other threads run, which keeps health checks prompt.
         return json.loads(body.decode(), object_hook=lambda parsed: parsed)
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise InvalidRequest("body", f"not valid JSON at {place}: {error.msg}.") from None
+        raise invalid_json(error) from None
     except ValueError:
         raise InvalidRequest("body", "not UTF-8, or holds a number far too long.") from None
     except RecursionError:

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 from collections.abc import Callable
+from json import JSONDecodeError
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,6 +66,11 @@ def json_response(content: object, status: int = 200) -> Response:
     return Response(body, status, media_type="application/json")
 
 
+def invalid_json(error: JSONDecodeError) -> InvalidRequest:
+    place = f"line {error.lineno}, column {error.colno}"
+    return InvalidRequest("body", f"not valid JSON at {place}: {error.msg}.")
+
+
 async def _receive(request: Request, limit: int) -> bytes:
     queue, visit = service_of(request).queue, visit_of(request)
     queue.enter(visit)
@@ -88,8 +94,7 @@ def _json_object(body: bytes) -> dict[str, Any]:
     try:
         document = orjson.loads(body)
     except orjson.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise InvalidRequest("body", f"not valid JSON at {place}: {error.msg}.") from None
+        raise invalid_json(error) from None
     if not isinstance(document, dict):
         raise InvalidRequest("body", "must be a JSON object.")
     return document

@@ -34,15 +34,20 @@ class Problem(TypedDict):
 class Refusal(RenalcastError):
     """A failure that only HTTP has, with its status."""
 
-    field: str | None = None
-
     def __init__(
-        self, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
+        self,
+        status: int,
+        code: str,
+        detail: str,
+        headers: Mapping[str, str] | None = None,
+        *,
+        field: str | None = None,
     ) -> None:
         super().__init__(detail)
         self.status = status
         self.code = code
         self.headers = headers
+        self.field = field
 
 
 async def problem_response(request: Request, error: Exception) -> Response:
@@ -101,9 +106,7 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
         case UnknownForecast():
             return Refusal(404, error.code, str(error))
         case InvalidRequest():
-            refusal = Refusal(422, error.code, str(error))
-            refusal.field = error.field
-            return refusal
+            return Refusal(422, error.code, str(error), field=error.field)
         case RenalcastError():
             return Refusal(422, error.code, str(error))
         case RequestValidationError():

@@ -127,7 +127,7 @@ class Sampler:
         # The last rows are the solute levels now.
         states = slice(posterior.used.shape[1] - len(self.prior.layout.cleared), None)
         mean = [posterior.response[..., states], conditioning.mean[..., self.kept]]
-        with_states = self.prior.past_covariance @ posterior.jacobian[:, :, states].mT
+        with_states = posterior.with_latent[:, :, states].mT
         with_kept = self.past_with_kept.expand(len(with_states), -1, -1, -1)
         cross = posterior.jacobian @ torch.cat([with_states, with_kept], -1)
         explained = torch.linalg.solve_triangular(posterior.factor, cross, upper=False)

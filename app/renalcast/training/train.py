@@ -44,9 +44,9 @@ class Options:
 
 @dataclass(frozen=True)
 class Split:
-    """Indices of a cohort's stays."""
+    """A cohort's stays to train on, by index, and the indices of those held out."""
 
-    training: list[int]
+    training: dict[int, Stay]
     held_out: list[int]
     summary: CohortUsed
 
@@ -60,7 +60,7 @@ def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = N
     ):
         raise InvalidRecipe(f"the recipe's model differs from that of {parent.path or parent.name}")
     splits = [split(cohort, recipe, options) for cohort in cohorts]
-    training = Windows(cohorts, [own.training for own in splits], recipe)
+    training = Windows(cohorts, [list(own.training) for own in splits], recipe)
     held_out = Windows(cohorts, [own.held_out for own in splits], recipe)
     if not training:
         reasons = sum((Counter(own.summary.left_out) for own in splits), Counter[str]())
@@ -70,9 +70,7 @@ def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = N
 
     data = (*(parent.manifest.data if parent else ()), *(own.summary for own in splits))
     manifest = Manifest(recipe=recipe, data=data)
-    stays = [
-        cohort[index] for cohort, own in zip(cohorts, splits, strict=True) for index in own.training
-    ]
+    stays = [stay for own in splits for stay in own.training.values()]
     policy, experience = learn_doctors(
         recipe,
         stays,
@@ -134,7 +132,7 @@ def _under_confounding(fitted: Checkpoint, main: Fitting, options: Options) -> d
 
 
 def split(cohort: Cohort, recipe: Recipe, options: Options) -> Split:
-    training: list[int] = []
+    training: dict[int, Stay] = {}
     held_out: list[int] = []
     left_out = Counter[str]()
     treated = 0
@@ -144,7 +142,7 @@ def split(cohort: Cohort, recipe: Recipe, options: Options) -> Split:
         elif is_held_out(stay.person_id, options.seed, options.held_out_share):
             held_out.append(index)
         else:
-            training.append(index)
+            training[index] = stay
             runs = stay.history.treatments
             treated += bool(runs) and runs[0].start_h < trusted_until_h(stay, recipe)
     summary = CohortUsed(
@@ -157,7 +155,7 @@ def split(cohort: Cohort, recipe: Recipe, options: Options) -> Split:
         left_out=dict(sorted(left_out.items())),
         seed=options.seed,
         held_out_share=options.held_out_share,
-        marks=sample_of_marks((cohort[index] for index in training), recipe.vocabulary),
+        marks=sample_of_marks(training.values(), recipe.vocabulary),
     )
     return Split(training, held_out, summary)
 
