@@ -14,13 +14,13 @@ from pathlib import Path
 
 import platformdirs
 import polars as pl
-import torch
 
 from benchmarks import accuracy_tables as tables
 from benchmarks.accuracy_tasks import CHALLENGE, EICU, FOLDS, MIMIC, RealStays, SimulatedWard
 from benchmarks.peers import bart, boosting, engine, lstm
 from benchmarks.peers.cache import Method, Predictions, digest, peer_code, product_code
 from benchmarks.peers.task import Task
+from renalcast.cgp.threads import use_one_thread
 from renalcast.checkpoints.choice import choose_checkpoint
 from renalcast.checkpoints.recipe import Recipe, load_recipe
 from renalcast.checkpoints.store import load_checkpoints
@@ -117,7 +117,7 @@ def main() -> None:
     if {"real", "shipped"} & set(arguments.parts) and not (arguments.data / MIMIC).is_dir():
         parser.error(f"{arguments.data} has no {MIMIC}; give --data, or run --parts ward")
 
-    torch.set_num_threads(1)
+    use_one_thread()
     blocks = []
     with tempfile.TemporaryDirectory() as scratch:
         benchmark = Benchmark(arguments, Path(scratch))

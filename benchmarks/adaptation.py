@@ -11,11 +11,11 @@ import tempfile
 from pathlib import Path
 
 import polars as pl
-import torch
 
 from benchmarks.experiments.engine import with_training, without_refits
 from benchmarks.experiments.results import table
 from benchmarks.experiments.wards import plan_targets, simulated_ward
+from renalcast.cgp.threads import use_one_thread
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.checkpoints.store import load_checkpoints
 from renalcast.cohorts.cohort import Cohort
@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="default: the recipe's")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
+    use_one_thread()
     (shipped,) = load_checkpoints(None)
     recipe = without_refits(with_training(shipped.recipe, steps=arguments.steps))
     with tempfile.TemporaryDirectory() as scratch:

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import torch
 from scipy.special import expit
 
 from benchmarks.experiments.engine import with_training
+from renalcast.cgp.threads import use_one_thread
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.checkpoints.recipe import load_recipe
 from renalcast.clinical.history import Floats
@@ -193,7 +193,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="0 skips the additive generator")
     parser.add_argument("--ward", action="store_true")
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
+    use_one_thread()
     if arguments.seeds:
         report_additive(max(arguments.seeds, 2))
     if arguments.ward:

@@ -12,8 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from unittest.mock import patch
 
-import torch
-
+from renalcast.cgp.threads import use_one_thread
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.checkpoints.choice import choose_checkpoint
 from renalcast.checkpoints.store import load_checkpoints
@@ -22,7 +21,7 @@ from renalcast.cohorts.simulator.ward import simulate
 from renalcast.evaluation import forecasting
 from renalcast.evaluation.evaluate import Options, evaluate
 from renalcast.evaluation.tables import markdown
-from renalcast.forecasts.service import forecast_many
+from renalcast.forecasts.service import forecast
 from renalcast.web.report import report_html
 
 
@@ -35,13 +34,13 @@ def measure(checkpoint: Checkpoint, stays: int) -> list[str]:
     forecasting_s = []
 
     def clocked(*arguments: object) -> object:
-        answers, seconds = timed(forecast_many, *arguments)
+        answers, seconds = timed(forecast, *arguments)
         forecasting_s.append(seconds)
         return answers
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.object(forecasting, "forecast_many", clocked),
+        patch.object(forecasting, "forecast", clocked),
     ):
         simulate(Settings(stays=stays), counterfactuals=False).write(Path(folder))
         run, whole_s = timed(evaluate, [checkpoint], Path(folder), Options(max_forecasts=10**6))
@@ -55,10 +54,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--stays", type=int, default=20)
     stays = parser.parse_args().stays
-    torch.set_num_threads(1)
+    use_one_thread()
     checkpoint = choose_checkpoint(load_checkpoints(None), None)
     measure(checkpoint, 3)
-    headings = ["Stays", "Forecasts", "`forecast_many`, ms each", "`evaluate`, ms each", "Ratio"]
+    headings = ["Stays", "Forecasts", "`forecast`, ms each", "`evaluate`, ms each", "Ratio"]
     rows = [measure(checkpoint, size) for size in (stays, 10 * stays)]
     print(markdown([*headings, "Report, s"], rows, text_columns=0))
 

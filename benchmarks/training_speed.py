@@ -25,6 +25,7 @@ from benchmarks.experiments.engine import as_cohort, without_refits
 from benchmarks.experiments.results import table
 from benchmarks.experiments.severity import DOSE_ACTS_H, Regime, as_tables, simulate_study
 from benchmarks.importing_speed import measure
+from renalcast.cgp.threads import use_one_thread
 from renalcast.checkpoints.checkpoint import OUTCOME, Checkpoint
 from renalcast.checkpoints.recipe import Recipe, load_recipe
 from renalcast.training.train import Options, train
@@ -182,7 +183,7 @@ def main() -> None:
     parser.add_argument("--stays", type=int, default=5000, help="the smaller cohort's size")
     parser.add_argument("--steps", type=int, help="default: the recipe's")
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
+    use_one_thread()
     if arguments.scale:
         print(at_scale(arguments.stays, arguments.steps))
     else:

@@ -6,9 +6,8 @@ python -m benchmarks.experiments [NAME ...] [--runs N] [--write]
 import argparse
 from importlib import import_module
 
-import torch
-
 from benchmarks.experiments.publish import publish
+from renalcast.cgp.threads import use_one_thread
 
 NAMES = ("regimes", "confounded", "sepsis", "tumour", "doctors")
 
@@ -23,7 +22,7 @@ def main() -> None:
         parser.error(f"{min(unknown)} is not one of {', '.join(NAMES)}")
     if arguments.runs is not None and arguments.runs < 1:
         parser.error("--runs must be at least 1")
-    torch.set_num_threads(1)
+    use_one_thread()
     for name in arguments.names or NAMES:
         run = import_module(f"benchmarks.experiments.{name}").run
         results = run(arguments.runs) if arguments.runs else run()

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,11 @@ from renalcast.cohorts.formats import TableFormat
 from renalcast.cohorts.read import Cohort, read_cohort
 from renalcast.cohorts.tables import CohortTables
 from renalcast.cohorts.write import write_cohort
-from renalcast.errors import RenalcastError
 from renalcast.forecasts.answer import Answer
 from renalcast.forecasts.request import ForecastRequest
-from renalcast.forecasts.service import forecast_many
+from renalcast.forecasts.service import forecast
 
 UNTREATED = {"name": "none", "treatments": []}
-BATCH = 500
 RECIPES = Path(__file__).with_name("recipes")
 
 
@@ -43,9 +40,4 @@ def without_refits(recipe: Recipe) -> Recipe:
 
 def answers(checkpoint: Checkpoint, requests: Iterable[ForecastRequest]) -> Iterator[Answer]:
     """A refusal stops the experiment, since leaving a patient out could flatter the score."""
-    waiting = iter(requests)
-    while batch := list(islice(waiting, BATCH)):
-        for answer in forecast_many(checkpoint, batch):
-            if isinstance(answer, RenalcastError):
-                raise answer
-            yield answer
+    return (forecast(checkpoint, request) for request in requests)

@@ -2,13 +2,10 @@
 
 import numpy as np
 import polars as pl
-import torch
 
 from benchmarks.experiments.engine import RECIPES
 from benchmarks.experiments.tumour_simulator import Courses, Flags, Origins
 from renalcast.cgp.layout import Floats
-from renalcast.cgp.posterior import Conditioning
-from renalcast.cgp.traces import Traces
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.clinical.history import History, Patient, Series, Treatment
 from renalcast.cohorts.tables import CohortTables
@@ -22,7 +19,6 @@ SMALL_VOLUME = 30.0
 TYPICAL_VOLUME = 300.0
 # The recipe reads logarithms, so a tumour that has gone is recorded at this size.
 DETECTABLE_VOLUME = 1.0
-CHUNK = 64
 
 
 def as_tables(courses: Courses) -> CohortTables:
@@ -82,7 +78,6 @@ def history_at(courses: Courses, patient: int, day: int) -> History:
     )
 
 
-@torch.inference_mode()
 def model_forecasts(
     checkpoint: Checkpoint, courses: Courses, origins: Origins, plans: Flags
 ) -> Floats:
@@ -93,14 +88,10 @@ def model_forecasts(
     vocabulary, sampler = checkpoint.recipe.vocabulary, checkpoint.sampler
     layout, end_h = sampler.prior.layout, np.array([24.0 * plans.shape[2]])
     means = np.empty(plans.shape[:2])
-    for rows in np.split(origins.days.argsort(), range(CHUNK, len(means), CHUNK)):
-        histories = [history_at(courses, origins.patients[n], origins.days[n]) for n in rows]
-        batch = Traces([encode(history, vocabulary, layout).trace for history in histories], layout)
-        conditioning = Conditioning(sampler.prior, batch)
-        drawn = sampler.draw(conditioning, conditioning.posterior(), [0])
-        for row, history, paths in zip(rows, histories, drawn, strict=True):
-            reading = paths.at(0, end_h)
-            for branch, plan in enumerate(plans[row]):
-                dosing = dosing_of(history.treatments + as_treatments(plan), vocabulary)
-                means[row, branch] = reading.under(dosing).measured().mean()
+    for row, (patient, day) in enumerate(zip(origins.patients, origins.days, strict=True)):
+        history = history_at(courses, patient, day)
+        reading = sampler.draw(encode(history, vocabulary, layout).trace, [0]).at(0, end_h)
+        for branch, plan in enumerate(plans[row]):
+            dosing = dosing_of(history.treatments + as_treatments(plan), vocabulary)
+            means[row, branch] = reading.under(dosing).measured().mean()
     return means

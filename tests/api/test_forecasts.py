@@ -111,14 +111,14 @@ def test_a_batch_of_the_wrong_shape_or_size_is_refused_whole(client, batch):
 
 
 def test_a_bug_tripped_by_one_patient_spares_the_others(client, monkeypatch, capsys):
-    real = forecaster.forecast_many
+    real = forecaster.forecast
 
-    def tripping(checkpoint, requests):
-        if any(request.patient.id == "unlucky" for request in requests):
+    def tripping(checkpoint, request):
+        if request.patient.id == "unlucky":
             raise ValueError("unlucky")
-        return real(checkpoint, requests)
+        return real(checkpoint, request)
 
-    monkeypatch.setattr(forecaster, "forecast_many", tripping)
+    monkeypatch.setattr(forecaster, "forecast", tripping)
     requests = [body(), body(patient={"id": "unlucky"}), body()]
 
     results = client.post("/v1/forecasts/batch", json={"requests": requests}).json()["results"]

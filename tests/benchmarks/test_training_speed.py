@@ -3,11 +3,12 @@ import pytest
 from benchmarks.experiments.engine import as_cohort
 from benchmarks.experiments.severity import Regime, as_tables, simulate_study
 from benchmarks.training_speed import Textbook
-from renalcast.cgp.posterior import Conditioning
-from renalcast.cgp.traces import Traces
+from renalcast.cgp.building import build_prior
 from renalcast.checkpoints.checkpoint import OUTCOME, Checkpoint
 from renalcast.checkpoints.recipe import load_recipe
 from renalcast.forecasts.encoding import encode
+from renalcast.training.batches import Batch
+from renalcast.training.objective import log_densities
 
 
 def test_the_peer_is_the_same_model():
@@ -23,7 +24,6 @@ def test_the_peer_is_the_same_model():
         for stay in as_cohort(as_tables(traces), recipe)
     ]
     expected = Textbook(checkpoint, traces).log_likelihood().item()
-    conditioning = Conditioning(prior, Traces(encoded, prior.layout))
-    posterior = conditioning.posterior()
-    log_densities = conditioning.log_density_given_past(posterior)[posterior.used]
-    assert log_densities.sum().item() == pytest.approx(expected, rel=1e-4)
+    prior, batch = build_prior(prior.layout, values), Batch(encoded, prior.layout)
+    found = log_densities(prior, batch)[batch.rows.is_result]
+    assert found.sum().item() == pytest.approx(expected, rel=1e-4)

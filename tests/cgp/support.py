@@ -3,20 +3,20 @@
 import numpy as np
 import torch
 
+from renalcast.cgp.building import build_prior
 from renalcast.cgp.dosing import Dosing, Run
 from renalcast.cgp.layout import Layout
 from renalcast.cgp.parameters import Parameters
-from renalcast.cgp.posterior import Conditioning
-from renalcast.cgp.prior import Prior
+from renalcast.cgp.posterior import Inference
 from renalcast.cgp.sampling import Sampler
 from renalcast.cgp.spec import ModelSpec
-from renalcast.cgp.traces import Trace, Traces
+from renalcast.cgp.traces import Trace
 
 
 def prior_of(spec, window_h=96.0, kinds=("session",)):
     spec = ModelSpec.model_validate(spec)
     with torch.no_grad():
-        return Prior(Layout(spec, kinds, window_h), Parameters(spec).values())
+        return build_prior(Layout(spec, kinds, window_h), Parameters(spec).values())
 
 
 def dosing(*runs):
@@ -39,11 +39,9 @@ def trace(hours, values, runs=(), signals=None):
     )
 
 
-def conditioned(prior, *traces):
-    conditioning = Conditioning(prior, Traces(traces, prior.layout))
-    return conditioning, conditioning.posterior()
+def inference_of(prior, trace):
+    return Inference(prior.frozen(), trace)
 
 
-def paths_of(prior, *traces):
-    signals = range(len(prior.layout.signals))
-    return Sampler(prior).draw(*conditioned(prior, *traces), signals)
+def paths_of(prior, trace):
+    return Sampler(prior).draw(trace, range(len(prior.layout.signals)))

@@ -6,7 +6,9 @@ import pytest
 import torch
 from scipy.integrate import quad
 
-from tests.cgp.support import conditioned, dosing, paths_of, prior_of, trace
+from renalcast.training.batches import Batch
+from renalcast.training.objective import log_densities
+from tests.cgp.support import dosing, inference_of, paths_of, prior_of, trace
 
 ODDS, MEANS, SDS, LENGTHS, GAINS = [0.0, 2.5], [1.0, 1.6], [0.3, 0.6], [20.0, 9.0], [-2.0, -3.0]
 NOISE, RISE_H, FADE_H = 0.1, 2.0, 10.0
@@ -78,12 +80,17 @@ def textbook():
     return [torch.stack(column) for column in zip(*found, strict=True)]
 
 
+def log_evidence(hours, values):
+    """Summed from each result's density given those before it, as training does."""
+    prior = prior_of(SPEC)
+    return float(log_densities(prior, Batch([trace(hours, values, PAST)], prior.layout)).sum())
+
+
 def test_evidence_matches_exact_gp(textbook):
-    conditioning, posterior = conditioned(prior_of(SPEC), trace(HOURS, VALUES, PAST))
-    assert posterior.log_densities.sum(-1)[0].numpy() == pytest.approx(textbook[0], abs=1e-3)
+    posterior = inference_of(prior_of(SPEC), trace(HOURS, VALUES, PAST)).posterior()
+    assert posterior.at_mode.log_densities.sum(-1) == pytest.approx(textbook[0], abs=1e-3)
     likelihood = (torch.tensor(ODDS).log_softmax(0) + textbook[0]).logsumexp(0)
-    in_sequence = conditioning.log_density_given_past(posterior).sum()
-    assert float(in_sequence) == pytest.approx(float(likelihood), abs=1e-3)
+    assert log_evidence(HOURS, VALUES) == pytest.approx(float(likelihood), abs=1e-3)
 
 
 def test_paths_have_the_mixtures_mean_and_covariance(textbook):
@@ -94,7 +101,7 @@ def test_paths_have_the_mixtures_mean_and_covariance(textbook):
     spread = (means - mean)[:, :, None] * (means - mean)[:, None]
     covariance = (weights[:, None, None] * (covariances + spread)).sum(0)
 
-    (paths,) = paths_of(prior_of(SPEC), trace(HOURS, VALUES, PAST))
+    paths = paths_of(prior_of(SPEC), trace(HOURS, VALUES, PAST))
     outcome = paths.at(0, np.array(AHEAD)).under(dosing(*PAST, *PLAN))
     true, measured = outcome.true(), outcome.measured()
     assert true.mean(1) == pytest.approx(mean.numpy(), abs=2e-4)
@@ -103,16 +110,10 @@ def test_paths_have_the_mixtures_mean_and_covariance(textbook):
 
 
 def test_density_given_others_matches_refitting_without_each():
-    prior = prior_of(SPEC)
-
-    def log_evidence(hours, values):
-        conditioning, posterior = conditioned(prior, trace(hours, values, PAST))
-        return float(conditioning.log_density_given_past(posterior).sum())
-
     whole = log_evidence(HOURS, VALUES)
     expected = [whole - log_evidence(np.delete(HOURS, i), np.delete(VALUES, i)) for i in range(6)]
-    conditioning, posterior = conditioned(prior, trace(HOURS, VALUES, PAST))
-    assert conditioning.log_density_given_others(posterior)[0].numpy() == pytest.approx(expected)
+    inference = inference_of(prior_of(SPEC), trace(HOURS, VALUES, PAST))
+    assert inference.log_density_given_others(inference.posterior()) == pytest.approx(expected)
 
 
 def test_a_shared_level_lets_one_signal_inform_another():
@@ -123,7 +124,7 @@ def test_a_shared_level_lets_one_signal_inform_another():
         "levels": [{"kernel": "ou", "hours": 10, "loadings": {"x": 2, "y": -0.5}}],
         "signals": {"x": plain, "y": plain},
     }
-    (paths,) = paths_of(prior_of(spec), trace([-5.0], [3.0], signals=[0]))
+    paths = paths_of(prior_of(spec), trace([-5.0], [3.0], signals=[0]))
     true = paths.at(1, np.array([0.0])).under(dosing()).true()
     assert float(true.mean()) == pytest.approx(2 * -0.5 * np.exp(-0.5) * 3 / (4 + 0.01), abs=1e-4)
 

@@ -1,4 +1,4 @@
-"""The clearance response against a numerical solver, autograd and a slow sampler."""
+"""The clearance response against numerical solutions and derivatives, and a slow sampler."""
 
 import itertools
 
@@ -6,8 +6,13 @@ import numpy as np
 import pytest
 import torch
 from scipy.integrate import solve_ivp
+from scipy.optimize import approx_fprime
 
-from tests.cgp.support import conditioned, dosing, paths_of, prior_of, trace
+from renalcast.cgp.building import build_prior
+from renalcast.cgp.conditioning import Conditioning
+from renalcast.cgp.parameters import Parameters
+from renalcast.training.batches import Batch, clearance_response
+from tests.cgp.support import dosing, inference_of, paths_of, prior_of, trace
 
 G, DIALYSIS, NOISE, LEVEL_SD, LEVEL_H = 0.07, 0.04, 0.05, 0.03, 24.0
 TRAIT_SDS, FUNCTION_MEAN, FUNCTION_SD, FUNCTION_H = np.array([0.2, 0.15, 0.3]), -3.7, 0.7, 80.0
@@ -61,7 +66,7 @@ def dose_at(hour, runs):
 
 def test_past_levels_match_a_numerical_solver():
     runs = [(-60.0, -50.5, 2.0), (-31.3, -26.9, 5.0), (-12.0, -3.3, 1.0)]
-    conditioning, _ = conditioned(prior_of(SPEC, WINDOW_H), trace(HOURS, VALUES, runs))
+    posterior = inference_of(prior_of(SPEC, WINDOW_H), trace(HOURS, VALUES, runs)).posterior()
     latent = np.random.default_rng(0).normal([0] * 3 + [FUNCTION_MEAN] * 8, 0.5)
     g, d, s = np.exp(latent[:3])
 
@@ -72,12 +77,12 @@ def test_past_levels_match_a_numerical_solver():
     cuts = [*range(-48, 0, 6), *(hour for run in runs for hour in run[:2])]
     first = s * solved(0.0, [HOURS[0] - 168, HOURS[0]], clearance_at, G * g, cuts)[-1]
     expected = solved(first, [*HOURS, 0.0], clearance_at, G * g, cuts)
-    response, _ = conditioning.clearance.linearise(torch.tensor(latent)[None, None])
-    assert response[0, 0].exp().numpy() == pytest.approx(expected, rel=1e-6)
+    (linearise,) = posterior.conditioning.responses
+    assert np.exp(linearise(latent[None])[0][0]) == pytest.approx(expected, rel=1e-6)
 
 
 def test_future_paths_match_a_numerical_solver():
-    (paths,) = paths_of(prior_of(SPEC, WINDOW_H), trace(HOURS, VALUES, PAST))
+    paths = paths_of(prior_of(SPEC, WINDOW_H), trace(HOURS, VALUES, PAST))
     plan, hours = [(2.5, 6.25, 5.0), (20.0, 48.0, 0.8)], [0.0, 1.0, 4.4, 6.25, 19.0, 47.5, 48.0]
     levels = paths.concentration(0, dosing(*PAST, *plan), np.array(hours))
     for path in (0, 7, 1500):
@@ -92,7 +97,7 @@ def test_future_paths_match_a_numerical_solver():
         assert levels[:, path] == pytest.approx(expected, rel=1e-5)
 
 
-def test_jacobians_match_autograd():
+def three_signals():
     other = {
         "response": "additive",
         "noise": 0.1,
@@ -102,15 +107,49 @@ def test_jacobians_match_autograd():
     cleared = {**SPEC["signals"]["c"], "shift": 0.3}
     second = {**cleared, "native": {"scale": 0.5, "traits": {"g": -1}}}
     signals = {"c": cleared, "other": other, "second": second}
-    prior = prior_of({**SPEC, "signals": signals, "shapes": {"on": {"shape": "direct"}}}, WINDOW_H)
-    conditioning, posterior = conditioned(prior, trace(HOURS, VALUES, PAST, [0, 2, 1, 0, 2]))
-    for part in (conditioning.clearance, conditioning.additive):
-        expected = torch.func.jacrev(lambda x, part=part: part.linearise(x)[0][0, 0])(
-            posterior.latent
+    return prior_of({**SPEC, "signals": signals, "shapes": {"on": {"shape": "direct"}}}, WINDOW_H)
+
+
+MIXED = [trace(HOURS, VALUES, PAST, [0, 2, 1, 0, 2]), trace([-30.0, -6.0], [0.7, 2.0])]
+
+
+def test_jacobians_match_finite_differences():
+    posterior = inference_of(three_signals(), MIXED[0]).posterior()
+    (latent,) = posterior.at_mode.latent
+    cleared, additive = posterior.conditioning.responses
+    for linearise in (cleared, additive):
+        expected = approx_fprime(latent, lambda x, linearise=linearise: linearise(x[None])[0][0])
+        assert abs(expected).max() > 0.1
+        assert linearise(latent[None])[1][0] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_padded_batch_in_torch_gives_what_each_forecast_finds_in_numpy():
+    prior = three_signals()
+    _, together = Batch(MIXED, prior.layout).linearised(prior)
+    for patient, record in enumerate(MIXED):
+        alone = inference_of(prior, record).posterior().at_mode.log_densities
+        assert together.log_densities[:, patient, : alone.shape[1]] == pytest.approx(alone)
+
+
+def test_gradients_pass_through_the_compiled_response():
+    layout = three_signals().layout
+    values = {path: own.detach() for path, own in Parameters(layout.spec).values().items()}
+    scales = [path for path in values if path.endswith("scale")]
+    batch = Batch(MIXED, layout)
+    conditioning, found = batch.linearised(build_prior(layout, values))
+    pasts = [inference_of(conditioning.prior, record).past for record in MIXED]
+
+    def log_densities(*moved):
+        prior = build_prior(layout, values | dict(zip(scales, moved, strict=True)))
+        response = clearance_response(prior, pasts)
+        at_same_mode = Conditioning(prior, batch.rows, response).linearised_at(
+            found.latent, found.used
         )
-        assert expected.abs().max() > 0.1
-        jacobian = part.linearise(posterior.latent)[1][0, 0]
-        assert jacobian.numpy() == pytest.approx(expected[:, 0, 0].numpy(), abs=1e-6)
+        return at_same_mode.log_densities
+
+    inputs = [values[path].clone().requires_grad_() for path in scales]
+    assert len(inputs) == 8
+    assert torch.autograd.gradcheck(log_densities, inputs, eps=1e-7, atol=1e-4)
 
 
 def importance_sampled(hours_ahead, count=400_000):
@@ -146,20 +185,8 @@ def importance_sampled(hours_ahead, count=400_000):
 
 def test_approximate_posterior_is_near_a_slow_sampler():
     hours = [0.0, 24.0, 48.0]
-    (paths,) = paths_of(prior_of(SPEC, WINDOW_H), trace(HOURS, VALUES, PAST))
+    paths = paths_of(prior_of(SPEC, WINDOW_H), trace(HOURS, VALUES, PAST))
     measured = paths.at(0, np.array(hours)).under(dosing(*PAST)).measured()
     expected = importance_sampled(hours)
     error = np.quantile(measured, [0.05, 0.5, 0.95], axis=1) - expected
     assert (np.abs(error) / (expected[2] - expected[0])).max() < 0.08
-
-
-def test_a_batch_gives_each_patient_what_they_get_alone():
-    prior = prior_of(SPEC, WINDOW_H)
-    traces = [trace(HOURS, VALUES, PAST), trace([-1.0], [9.0]), trace([-30.0, -6.0], [0.7, 2.0])]
-    hours = np.array([0.0, 30.0])
-    for record, together in zip(traces, paths_of(prior, *traces), strict=True):
-        (alone,) = paths_of(prior, record)
-        expected = alone.at(0, hours).under(record.dosing).measured()
-        assert together.at(0, hours).under(record.dosing).measured() == pytest.approx(
-            expected, rel=1e-5
-        )

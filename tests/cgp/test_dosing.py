@@ -20,7 +20,7 @@ def test_separate_therapies_may_run_together():
 
 
 def test_each_class_gets_exactly_its_share_of_the_draws():
-    weights = np.array([[0.003, 0.0, 0.61, 0.387]])
+    weights = np.array([0.003, 0.0, 0.61, 0.387])
     shares = class_shares(weights, 64)
     assert shares.mean(-1) == pytest.approx(weights)
-    assert shares.sum(1) == pytest.approx(1.0)
+    assert shares.sum(0) == pytest.approx(1.0)

@@ -3,8 +3,6 @@ import pytest
 import torch
 from scipy.special import ndtri
 
-from renalcast.cgp.posterior import Conditioning
-from renalcast.cgp.traces import Traces
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.encoding import encode
@@ -93,8 +91,7 @@ def test_results_along_the_way_are_those_of_the_finished_dosing():
     sampler, history = untrained().sampler, case_of(typical()).history
     layout = sampler.prior.layout
     trace = encode(history, KIDNEY, layout).trace
-    conditioning = Conditioning(sampler.prior, Traces([trace], layout))
-    (paths,) = sampler.draw(conditioning, conditioning.posterior(), range(len(layout.signals)))
+    paths = sampler.draw(trace, range(len(layout.signals)))
     hours = np.arange(0.0, 50, 2.5)
     rollout = Rollout(paths, history, KIDNEY, hours, dict.fromkeys(layout.signals, hours))
     order = case_of(body(plans=[{"treatments": [{**IHD, "duration_hours": 5}]}])).plans[0]

@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from renalcast.errors import InvalidRequest
 from renalcast.forecasts.request import parse_request
-from renalcast.forecasts.service import forecast, forecast_many
+from renalcast.forecasts.service import forecast
 from tests.builders import (
     CONTINUE,
     SESSION,
@@ -17,7 +16,6 @@ from tests.builders import (
     result,
     results,
     treatment,
-    typical,
     urine,
 )
 
@@ -95,23 +93,6 @@ def test_numbers_do_not_depend_on_what_else_is_asked(checkpoint, request):
     one, other = (answer["plans"][-1]["signals"]["creatinine"] for answer in (alone, among))
     assert curves(one) == pytest.approx(curves(other)[:, 2:], abs=1e-3)
     assert one["exceedance"][0]["by_then"] == other["exceedance"][0]["by_then"][2:]
-
-
-@settings(quick, max_examples=5)
-@given(requests=st.lists(patients(), min_size=2, max_size=6))
-def test_a_batch_gives_the_numbers_of_single_requests(checkpoint, requests):
-    parsed = [parse_request(request) for request in [*requests, typical()]]
-    for request, together in zip(parsed, forecast_many(checkpoint, parsed), strict=True):
-        alone = forecast(checkpoint, request)
-        one, other = (curves(a["plans"][1]["signals"]["creatinine"]) for a in (alone, together))
-        assert one == pytest.approx(other, abs=1e-3)
-        assert alone["ignored"] == together["ignored"]
-
-
-def test_a_bad_request_fails_alone(checkpoint):
-    requests = [parse_request(each) for each in (on_crrt(), body([result(-900, 1.0)]), body())]
-    answers = forecast_many(checkpoint, requests)
-    assert [isinstance(answer, InvalidRequest) for answer in answers] == [False, True, False]
 
 
 def test_a_crossing_between_whole_hours_is_counted(checkpoint):

@@ -6,13 +6,13 @@ import torch
 from scipy.integrate import quad
 from scipy.stats import norm
 
-from renalcast.cgp.posterior import Conditioning
-from renalcast.cgp.traces import Traces
-from renalcast.checkpoints.checkpoint import Checkpoint
+from renalcast.cgp.building import build_prior
+from renalcast.cgp.parameters import Parameters
 from renalcast.checkpoints.recipe import load_recipe
 from renalcast.clinical.history import History, Patient, Series, Treatment
 from renalcast.cohorts.stay import Stay
 from renalcast.training.ahead import MAX_WEIGHT, Origins, mixture_crps, predict
+from renalcast.training.batches import Batch
 from renalcast.training.windows import Windows
 
 RECIPE = load_recipe("kidney")
@@ -36,7 +36,7 @@ def origin_at_24_h(values=1 + HOURS / 24, treatments=(), hazard=0.0):
     stay = Stay(
         "a", "a", History(Patient(), {"creatinine": Series(HOURS, values)}, treatments, 0.0)
     )
-    origins = Origins(Windows([[stay]], [[0]], RECIPE), SteadyDoctors(hazard), RECIPE)
+    origins = Origins(Windows.of([[stay]], [[0]], RECIPE), SteadyDoctors(hazard), RECIPE)
     (origin,) = origins.origins([(0, 6)])
     return origin
 
@@ -59,15 +59,15 @@ def test_a_result_stands_in_for_those_whose_treatment_changed():
 
 @torch.no_grad()
 def test_later_results_do_not_inform_the_forecast():
-    prior = Checkpoint.untrained(RECIPE).sampler.prior
+    prior = build_prior(RECIPE.layout(), Parameters(RECIPE.model).values())
     rising = origin_at_24_h().trace
     forecasts = []
     for trace in (rising, replace(rising, values=np.where(HOURS > 24, 0.8, rising.values))):
-        batch = Traces([trace], prior.layout)
-        past = batch.present & (batch.known_h <= -72)
-        log_shares, errors, variances = predict(Conditioning(prior, batch), past)
-        later = batch.present[0] & ~past[0]
-        forecasts.append((log_shares, (batch.values - errors)[..., later], variances[..., later]))
+        batch = Batch([trace], prior.layout)
+        hours, is_result = batch.rows.hours, batch.rows.is_result
+        log_shares, errors, variances = predict(prior, batch, (hours <= -72).numpy())
+        later = is_result & (hours > -72)
+        forecasts.append((log_shares, (batch.rows.values - errors)[:, later], variances[:, later]))
     torch.testing.assert_close(*forecasts, atol=1e-6, rtol=1e-6)
 
 
@@ -78,5 +78,5 @@ def test_crps_matches_its_integral():
         return (shares @ norm.cdf(x, -errors, sds) - (x >= 0)) ** 2
 
     expected = quad(squared_gap, -10, 0)[0] + quad(squared_gap, 0, 10)[0]
-    arguments = (torch.from_numpy(each)[None] for each in (shares, errors, sds**2))
+    arguments = (torch.from_numpy(each)[:, None] for each in (shares, errors, sds**2))
     assert float(mixture_crps(*arguments)) == pytest.approx(expected)

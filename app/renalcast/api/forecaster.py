@@ -1,19 +1,17 @@
 """Runs the maths off the event loop, for all waiting callers together."""
 
 import asyncio
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import torch
-
 from renalcast.api.batching import Batcher
 from renalcast.api.metrics import Metrics
+from renalcast.cgp.threads import use_one_thread
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.answer import Answer
 from renalcast.forecasts.request import MAX_POINTS, ForecastRequest
-from renalcast.forecasts.service import forecast_many
+from renalcast.forecasts.service import forecast
 
 GROUP_SIZE = 32
 # About 14 MB of JSON, which must be committed well within the database's time limit.
@@ -28,9 +26,8 @@ class _Job(NamedTuple):
 
 class Forecaster:
     def __init__(self, metrics: Metrics) -> None:
-        # The matrices are small: more cores are better spent on more workers.
-        torch.set_num_threads(1)
-        self._thread = ThreadPoolExecutor(1, "maths", torch.set_num_threads, (1,))
+        use_one_thread()
+        self._thread = ThreadPoolExecutor(1, "maths")
         self._groups = Batcher(self._run, _share_of_group)
         self._metrics = metrics
 
@@ -45,28 +42,18 @@ class Forecaster:
 
     async def _run(self, jobs: list[_Job]) -> list[Answer | Exception]:
         self._metrics.group_size.observe(len(jobs))
-        return await asyncio.get_running_loop().run_in_executor(self._thread, _by_model, jobs)
+        return await asyncio.get_running_loop().run_in_executor(self._thread, _forecast_each, jobs)
 
 
-def _by_model(jobs: list[_Job]) -> list[Answer | Exception]:
-    places = defaultdict(list)
-    for place, job in enumerate(jobs):
-        places[job.checkpoint.sha256].append(place)
-    results: dict[int, Answer | Exception] = {}
-    for group in places.values():
-        answers = _isolating(jobs[group[0]].checkpoint, [jobs[place].request for place in group])
-        results.update(zip(group, answers, strict=True))
-    return [results[place] for place in range(len(jobs))]
-
-
-def _isolating(checkpoint: Checkpoint, requests: list[ForecastRequest]) -> list[Answer | Exception]:
+def _forecast_each(jobs: list[_Job]) -> list[Answer | Exception]:
     """Even a request that trips a bug must not fail the strangers grouped with it."""
-    try:
-        return list(forecast_many(checkpoint, requests))
-    except Exception as error:
-        if len(requests) == 1:
-            return [error]
-    return [_isolating(checkpoint, [request])[0] for request in requests]
+    results: list[Answer | Exception] = []
+    for job in jobs:
+        try:
+            results.append(forecast(*job))
+        except Exception as error:
+            results.append(error)
+    return results
 
 
 def _share_of_group(job: _Job) -> float:

@@ -1,40 +1,31 @@
 """The additive response: treatment effects and lost function, added on the link's scale."""
 
-import torch
-from torch import Tensor
-
+from renalcast.cgp.arrays import Array, library_of
 from renalcast.cgp.prior import Prior
-from renalcast.cgp.traces import ByPatient, Traces, padded
+from renalcast.cgp.traces import Rows
 
 
-class AdditiveResponse(ByPatient):
-    """What the latent vector adds to each past result of an additive signal."""
+class AdditiveResponse:
+    """gains · traits + weight · sigmoid(midpoint − function) at each row, or 0 if it is cleared."""
 
-    def __init__(self, prior: Prior, batch: Traces) -> None:
-        layout = prior.layout
-        self.n_traits = layout.n_traits
-        edges_h = batch.tensor(padded([trace.dosing.edges_h for trace in batch.traces]))
-        jumps = batch.tensor(padded([trace.dosing.jumps[..., 0] for trace in batch.traces]))
-        steps = prior.step_responses(batch.hours[:, :, None] - edges_h[:, None])
-        responses = (steps.mT @ jumps[:, None]).flatten(2)
-        # The effects are linear in the traits, with these slopes: (B, 1, n, T).
-        effects = prior.effects.flatten(1, 2)[batch.signals]
-        self.gains = (responses[..., None] * effects).sum(2)[:, None]
+    def __init__(self, prior: Prior, rows: Rows) -> None:
+        xp, layout = library_of(rows.hours), prior.layout
+        steps = prior.step_responses(rows.hours[..., None] - rows.edges_h[..., None, :])
+        responses = steps.mT @ rows.jumps[..., None, :, :]
+        gains = xp.einsum("...rk,...rkt->...t", responses, prior.effects[rows.signals])
+        # A model without function has no cells, and its rows read the last line, of zeros.
+        picks = xp.eye(layout.n_past + 1, layout.n_past, dtype=gains.dtype, device=gains.device)
+        # Both are slopes on the latent vector: (…, n, T + F).
+        self._gains = gains @ picks[: layout.n_traits]
+        self._in_cell = picks[layout.n_traits + rows.cells]
+        self._weights = prior.loss_weights[:, rows.signals]
+        self._midpoints = prior.loss_midpoints[rows.signals]
 
-        self.reads_function = layout.n_past_cells > 0
-        cells = batch.tensor(layout.past_cell(batch.hours_array))[:, None]
-        self.columns = (cells + self.n_traits).expand(-1, len(layout.spec.classes), -1)
-        self.weights = prior.loss_weights[batch.signals].mT
-        self.midpoints = prior.loss_midpoints[batch.signals][:, None]
-
-    def linearise(self, latent: Tensor) -> tuple[Tensor, Tensor]:
-        """latent: (B, C, T + F). Returns the response (B, C, n) and its slopes (B, C, n, T + F)."""
-        response = latent[..., : self.n_traits] @ self.gains[:, 0].mT
-        jacobian = latent.new_zeros(*response.shape, latent.shape[-1])
-        jacobian[..., : self.n_traits] = self.gains
-        if not self.reads_function:
-            return response, jacobian
-        lost = torch.sigmoid(self.midpoints - latent.gather(2, self.columns))
-        slopes = self.weights * lost * (lost - 1)
-        jacobian.scatter_(3, self.columns[..., None], slopes[..., None])
-        return response + self.weights * lost, jacobian
+    def linearise(self, latent: Array) -> tuple[Array, Array]:
+        """latent: (C, …, T + F). Returns the response (C, …, n) and its slopes on the latent."""
+        effect = (self._gains @ latent[..., None])[..., 0]
+        function = (self._in_cell @ latent[..., None])[..., 0]
+        # The sigmoid, in a form that cannot overflow.
+        lost = (1 + library_of(latent).tanh((self._midpoints - function) / 2)) / 2
+        on_function = self._weights * lost * (lost - 1)
+        return effect + self._weights * lost, self._gains + on_function[..., None] * self._in_cell

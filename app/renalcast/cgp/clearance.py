@@ -1,147 +1,150 @@
 """The clearance response, dC/dt = G − k(t)·C, in closed form while k is piecewise constant."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
+from renalcast.cgp.compiled import compiled
 from renalcast.cgp.layout import Floats, Layout
-from renalcast.cgp.prior import FIRST_KIND, GENERATION, NATIVE, START, Prior
-from renalcast.cgp.traces import ByPatient, Trace, Traces, padded
+from renalcast.cgp.prior import FIRST_KIND, GENERATION, MAX_NATIVE_RATE, NATIVE, START, Prior
+from renalcast.cgp.traces import Rows, Trace
 
 # The level at the first result is that reached from zero over this long, times the `start` rate.
 LEAD_IN_HOURS = 168.0
-# Keeps 0/0 out of segments of no length.
+# Keeps 0/0 out of a segment in which nothing is cleared.
 TINY = 1e-9
 
 
-class Balance(NamedTuple):
-    """C·growth at the end of each segment, each segment's share of it, and growth = exp(∫k)."""
-
-    stock: Tensor
-    added: Tensor
-    growth: Tensor
-
-
-def balance(generated: Tensor, cleared: Tensor) -> Balance:
-    """Solve from C = 0 over the segments on the last axis, given ∫G and ∫k (never 0) over each."""
-    growth = cleared.cumsum(-1).exp()
-    kept = cleared.neg()
-    added = generated * growth * kept.expm1() / kept
-    return Balance(added.cumsum(-1), added, growth)
-
-
-def _of_rows(by_solute: Tensor, solutes: Tensor) -> Tensor:
-    """Each row's own solute. by_solute: (B, C, L, ·). solutes: (B, 1, n). Returns (B, C, n, ·)."""
-    flat = by_solute.flatten(0, 2)
-    firsts = torch.arange(0, len(flat), by_solute.shape[2], device=flat.device)
-    places = firsts.view(len(solutes), -1, 1) + solutes
-    return flat.index_select(0, places.view(-1)).view(*places.shape, -1)
-
-
-class Segments(NamedTuple):
-    """One patient's past, cut wherever a rate changes or a result was taken."""
+class Past(NamedTuple):
+    """One patient's past, cut into m segments wherever a rate changes or a result was taken."""
 
     ends_h: Floats
-    # What multiplies each rate in each segment, as (m, P): see `Prior.past_rates`.
-    exposures: Floats
+    lengths_h: Floats
+    cells: NDArray[np.intp]
+    doses: Floats  # (m, K)
+    # The segment that ends on the first result.
+    lead_in: int
+    # For each row: the segment that ends on it, its solute or -1, and its link's shift.
+    segments: NDArray[np.intp]
+    solutes: NDArray[np.intp]
+    shifts: Floats
 
 
-def cut_past(trace: Trace, layout: Layout) -> Segments:
-    results_h = trace.hours[layout.solute_of[trace.signals] >= 0]
-    first_h = results_h.min(initial=0.0)
-    lead_in_h = first_h - LEAD_IN_HOURS
-    changes_h, cells_h = trace.dosing.edges_h, layout.past_edges_h
-    cuts_h = {lead_in_h, 0.0, *results_h.tolist(), *cells_h[cells_h > first_h].tolist()}
-    cuts_h.update(changes_h[(changes_h > lead_in_h) & (changes_h < 0)].tolist())
-    # The first result is there twice, for a segment of no length in which `start` applies.
-    nodes_h = np.array(sorted([first_h, *cuts_h]))
+def cut_past(trace: Trace, rows: Rows, layout: Layout) -> Past:
+    hours: Floats = rows.hours
+    solutes = layout.solute_of[rows.signals]
+    cuts_h = hours[solutes >= 0].tolist()
+    first_h = min(cuts_h)
+    begins_h = first_h - LEAD_IN_HOURS
+    cuts_h += [hour for hour in layout.past_edges_h.tolist() if hour > first_h]
+    cuts_h += [hour for hour in trace.dosing.edges_h.tolist() if begins_h < hour < 0]
+    nodes_h = np.array([begins_h, *sorted(set(cuts_h))])
     starts_h, ends_h = nodes_h[:-1], nodes_h[1:]
-    lengths_h = ends_h - starts_h
+    return Past(
+        ends_h=ends_h,
+        lengths_h=ends_h - starts_h,
+        cells=layout.past_cell(np.maximum(ends_h, first_h)),
+        doses=trace.dosing.after(starts_h).reshape(len(ends_h), -1),
+        lead_in=int(ends_h.searchsorted(first_h)),
+        segments=ends_h.searchsorted(hours),
+        solutes=solutes,
+        shifts=layout.shifts[rows.signals] * rows.is_result,
+    )
 
-    n_cells = layout.n_past_cells
-    exposures = np.zeros((len(ends_h), NATIVE + n_cells + len(layout.kinds)))
-    exposures[:, GENERATION] = lengths_h
-    exposures[nodes_h.searchsorted(first_h), START] = -1.0
-    cells = layout.past_cell(np.maximum(ends_h, first_h))
-    exposures[np.arange(len(ends_h)), NATIVE + cells] = lengths_h
-    exposures[:, NATIVE + n_cells :] = trace.dosing.after(starts_h)[..., 0] * lengths_h[:, None]
-    return Segments(ends_h, exposures)
+
+@compiled
+def linearise(
+    past: Past, log_scales: Floats, loadings: Floats, latent: Floats
+) -> tuple[Floats, Floats]:
+    """log(C + shift) at each row of a cleared signal (C, n), and its slopes on the latent.
+
+    latent: (C, T + F). The rates' `log_scales` and `loadings` are the prior's.
+    """
+    n_solutes, n_rates, n_traits = loadings.shape
+    response = np.zeros((len(latent), len(past.solutes)))
+    jacobian = np.zeros((len(latent), len(past.solutes), latent.shape[1]))
+    rates = np.empty(n_rates)
+    for c in range(len(latent)):
+        function = np.exp(latent[c, n_traits:])
+        for solute in range(n_solutes):
+            for rate in range(n_rates):
+                log_rate = log_scales[solute, rate]
+                for trait in range(n_traits):
+                    log_rate += loadings[solute, rate, trait] * latent[c, trait]
+                rates[rate] = math.exp(log_rate)
+            _solve(past, solute, rates, loadings[solute], function, response[c], jacobian[c])
+    return response, jacobian
 
 
-class ClearanceResponse(ByPatient):
-    """log(C + shift) at each past result of a cleared signal, and zero at other rows."""
+@compiled
+def _solve(
+    past: Past,
+    solute: int,
+    rates: Floats,
+    loadings: Floats,
+    function: Floats,
+    response: Floats,
+    jacobian: Floats,
+) -> None:
+    """Write one solute's rows, for one class.
 
-    def __init__(self, prior: Prior, batch: Traces) -> None:
-        self.prior, self.batch = prior, batch
-        self.pasts = [cut_past(trace, prior.layout) for trace in batch.traces]
-        exposures = padded([past.exposures for past in self.pasts])
-        n_segments = exposures.shape[1]
-        rows = zip(self.pasts, batch.hours_array, strict=True)
-        segments = np.array([past.ends_h[1:].searchsorted(hours, "right") for past, hours in rows])
-        solutes = np.maximum(batch.solutes_array, 0)
+    With growth = exp(∫k), the stock C · growth only ever gains what is generated. Each segment's
+    share of C's slopes is scaled by growth likewise, so that it is added once and left alone.
+    """
+    n_rates, n_traits = loadings.shape
+    on_rates, on_function = np.zeros(n_rates), np.zeros(len(function))
+    stock, growth, m = 0.0, 1.0, 0
+    for row in range(len(past.solutes)):
+        if past.solutes[row] != solute:
+            continue
+        while m <= past.segments[row]:
+            hours, cell = past.lengths_h[m], past.cells[m]
+            native = min(rates[NATIVE] * function[cell], MAX_NATIVE_RATE) * hours
+            cleared = native + TINY  # ∫k over the segment.
+            for kind in range(FIRST_KIND, n_rates):
+                cleared += rates[kind] * past.doses[m, kind - FIRST_KIND] * hours
+            generated, grown = rates[GENERATION] * hours * growth, math.expm1(cleared)
+            added = generated * grown / cleared
+            on_cleared = (generated - added) / cleared - stock
 
-        self.hours = batch.tensor(exposures[:, None, None, :, GENERATION].copy())
-        exposures[..., GENERATION] = 0.0
-        self.exposures = batch.tensor(exposures)
-        self.is_cleared = batch.tensor((batch.solutes_array >= 0)[:, None] * 1.0)
-        # Which segments come before each row (B, 1, n, m), and which solute it is (B, 1, n).
-        self.reach = batch.tensor((np.arange(n_segments) <= segments[:, None, :, None]) * 1.0)
-        self.solutes = batch.tensor(solutes[:, None])
-        shape = (len(solutes), len(prior.layout.spec.classes), -1)
-        self.rows = batch.tensor((solutes * n_segments + segments)[:, None]).expand(shape)
-        self.on_traits = prior.past_rates.on_traits[self.solutes[:, 0]]
+            on_rates[NATIVE] += on_cleared * native
+            on_function[cell] += on_cleared * native
+            for kind in range(FIRST_KIND, n_rates):
+                on_rates[kind] += (
+                    on_cleared * rates[kind] * past.doses[m, kind - FIRST_KIND] * hours
+                )
+            stock, growth = stock + added, growth + growth * grown
+            if m == past.lead_in:
+                on_rates[START], growth = stock, growth / rates[START]
+            m += 1
 
-    def first_guess(self, mean: Tensor, used: Tensor) -> Tensor:
-        """The prior mean, with the function at which the first solute's books would balance."""
-        layout = self.prior.layout
-        traits = mean[..., : layout.n_traits]
-        log_rates = self.prior.log_scales[0] + traits @ self.prior.rate_loadings[0].T
-        typical = log_rates.detach().mean(1).exp().cpu().numpy()
-        centres_h = layout.cell_centres_h[: layout.n_past_cells]
-        function = np.zeros((len(mean), 1, len(centres_h)))
-        patients = zip(self.batch.traces, self.pasts, typical, used.cpu().numpy(), strict=True)
-        for guess, (trace, past, rates, kept) in zip(function, patients, strict=True):
-            own = (trace.signals == layout.cleared_signals[0]) & kept[: len(trace.signals)]
-            if not len(hours := trace.hours[own]):
-                continue
-            values, during = (
-                trace.values[own],
-                (past.ends_h > hours[0]) & (past.ends_h <= hours[-1]),
-            )
-            treated = past.exposures[during, -len(layout.kinds) :] @ rates[FIRST_KIND:]
-            gained = (
-                values[-1] - values[0] + treated @ np.interp(past.ends_h[during], hours, values)
-            )
-            left = 1 - gained / (rates[GENERATION] * (hours[-1] - hours[0] + 24))
-            guess[:] = np.log(max(left, 0.15) / np.interp(centres_h, hours, values))
-        steady = log_rates[..., GENERATION, None] - log_rates[..., NATIVE, None]
-        return torch.cat([traits, steady + self.batch.tensor(function)], -1)
+        on_rates[GENERATION] = stock
+        shifted = stock + past.shifts[row] * growth
+        response[row] = math.log(shifted / growth)
+        for trait in range(n_traits):
+            for rate in range(n_rates):
+                jacobian[row, trait] += on_rates[rate] * loadings[rate, trait] / shifted
+        for cell in range(len(function)):
+            jacobian[row, n_traits + cell] = on_function[cell] / shifted
 
-    def linearise(self, latent: Tensor) -> tuple[Tensor, Tensor]:
-        """latent: (B, C, T + F). Returns the response (B, C, n) and its slopes (B, C, n, T + F)."""
-        layout, past = self.prior.layout, self.prior.past_rates
-        log_rates = torch.addmm(past.offsets, latent.flatten(0, 1), past.loadings)
-        log_rates = log_rates.view(len(latent), -1, len(past.ceilings)).minimum(past.ceilings)
-        slopes = log_rates.masked_fill(past.is_start, 0.0).exp()
-        rates = log_rates.where(past.is_start, slopes)
-        by_solute = (*latent.shape[:2], len(layout.cleared), -1)
-        cleared = (torch.bmm(rates, self.exposures.mT) + TINY).view(by_solute)
-        slopes = slopes.view(by_solute)
-        stock, added, growth = balance(slopes[..., GENERATION, None] * self.hours, cleared)
 
-        row_stock = stock.flatten(2).gather(2, self.rows)
-        level = row_stock / growth.flatten(2).gather(2, self.rows)
-        shifted = level + self.batch.shifts[:, None]
+def first_guess(prior: Prior, past: Past, mean: Floats, hours: Floats, values: Floats) -> Floats:
+    """The prior mean, with the function at which the first solute's books would balance.
 
-        # Clearing more in segment j lowers log C at any later row i by exposed[j] / stock[i].
-        exposed = stock - added * (cleared.expm1().reciprocal() - cleared.reciprocal() + 1)
-        by_segment = _of_rows(exposed, self.solutes) * self.reach
-        by_rate = torch.bmm(by_segment.flatten(1, 2), self.exposures).view(*level.shape, -1)
-        by_rate = by_rate * _of_rows(slopes, self.solutes)
-        by_rate[..., GENERATION] = -row_stock
-        by_trait = (by_rate.transpose(1, 2) @ self.on_traits).transpose(1, 2)
-        jacobian = torch.cat([by_trait, by_rate[..., NATIVE : NATIVE + layout.n_past_cells]], -1)
-        to_link = self.is_cleared * level / (shifted * -row_stock)
-        return shifted.log() * self.is_cleared, jacobian * to_link[..., None]
+    `hours` and `values` are that solute's results.
+    """
+    layout, guess = prior.layout, mean.copy()
+    log_rates = prior.log_scales[0] + mean[:, : layout.n_traits] @ prior.rate_loadings[0].T
+    function = guess[:, layout.n_traits :]
+    function[:] = log_rates[:, GENERATION, None] - log_rates[:, NATIVE, None]
+    if len(hours):
+        rates = np.exp(log_rates.sum(0) / len(log_rates))
+        during = slice(*past.ends_h.searchsorted((hours[0], hours[-1]), "right").tolist())
+        treated = (past.doses[during] @ rates[FIRST_KIND:]) * past.lengths_h[during]
+        gained = values[-1] - values[0] + treated @ np.interp(past.ends_h[during], hours, values)
+        left = 1 - gained / (rates[GENERATION] * (hours[-1] - hours[0] + 24))
+        levels = np.interp(layout.cell_centres_h[: layout.n_past_cells], hours, values)
+        function += np.log(max(left, 0.15) / levels)
+    return guess

@@ -1,10 +1,13 @@
 """GPyTorch's stationary kernels, tabulated by lag once so that a request only looks them up."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from gpytorch.kernels import MaternKernel, RBFKernel
 from torch import Tensor
+
+from renalcast.cgp.arrays import Array, columns, library_of
 
 TABLE_STEPS = 1024
 
@@ -33,32 +36,35 @@ def correlations(kernels: Sequence[str], lengths_h: Tensor, lags_h: Tensor) -> T
     return result
 
 
-class LevelCovariance:
+class LevelCovariance(NamedTuple):
     """cov(level of s at t, level of s') = Σ loading[s]·loading[s']·kernel(t − t'), by class.
 
     This is a linear model of coregionalisation. Lags are tabulated on a square-root scale,
     finest near zero where kernels bend most, so a look-up costs the same for any number of them.
     """
 
-    def __init__(
-        self, kernels: Sequence[str], lengths_h: Tensor, loadings: Tensor, max_lag_h: float
-    ) -> None:
-        """lengths_h: (kernels, C). loadings: (kernels, C, S)."""
-        self.steps_per_hour = TABLE_STEPS**2 / max_lag_h
-        self.n_signals = loadings.shape[-1]
-        lags_h = torch.arange(TABLE_STEPS + 2).to(lengths_h).square() / self.steps_per_hour
-        by_lag = correlations(kernels, lengths_h, lags_h)
-        pairs = loadings[..., None] * loadings[..., None, :]
-        # A row for each pair of signals and each lag, so that a look-up reads every class at once.
-        self.table = torch.einsum("pcst,pcu->stuc", pairs, by_lag).flatten(0, 2).contiguous()
+    table: Array  # (C, S · S · lags)
+    n_signals: int
+    steps_per_hour: float
 
-    def between(self, hours: Tensor, signals: Tensor, hours2: Tensor, signals2: Tensor) -> Tensor:
-        """hours, signals: (B, n). hours2, signals2: (B, n2). Returns (B, C, n, n2)."""
-        position = (hours[:, :, None] - hours2[:, None]).abs_().mul_(self.steps_per_hour)
-        step = position.sqrt().floor_()
-        fraction = (position - step.square()) / (2 * step + 1)
-        pair = signals[:, :, None] * self.n_signals + signals2[:, None]
-        index = (pair * (TABLE_STEPS + 2) + step.long()).view(-1)
-        below, above = self.table.index_select(0, index), self.table[1:].index_select(0, index)
-        found = below.lerp(above, fraction.view(-1, 1)).view(*step.shape, -1)
-        return found.permute(0, 3, 1, 2).contiguous()
+    @classmethod
+    def tabulated(
+        cls, kernels: Sequence[str], lengths_h: Tensor, loadings: Tensor, max_lag_h: float
+    ) -> "LevelCovariance":
+        """lengths_h: (kernels, C). loadings: (kernels, C, S)."""
+        steps_per_hour = TABLE_STEPS**2 / max_lag_h
+        lags_h = torch.arange(TABLE_STEPS + 2).to(lengths_h).square() / steps_per_hour
+        pairs = loadings[..., None] * loadings[..., None, :]
+        table = torch.einsum("kcst,kcl->cstl", pairs, correlations(kernels, lengths_h, lags_h))
+        return cls(table.flatten(1).contiguous(), loadings.shape[-1], steps_per_hour)
+
+    def between(self, hours: Array, signals: Array, hours2: Array, signals2: Array) -> Array:
+        """hours, signals: (…, n). hours2, signals2: (…, n2). Returns (C, …, n, n2)."""
+        xp = library_of(hours)
+        position = abs(hours[..., None] - hours2[..., None, :]) * self.steps_per_hour
+        step = xp.floor(xp.sqrt(position))
+        fraction = (position - step * step) / (2 * step + 1)
+        pair = signals[..., None] * self.n_signals + signals2[..., None, :]
+        index = step + pair * (TABLE_STEPS + 2)
+        below = columns(self.table, index)
+        return below + (columns(self.table, index + 1) - below) * fraction

@@ -1,11 +1,14 @@
 """The model's axes, which the shapes throughout this package are written in.
 
-B patients, C classes, S signals, L of them with the clearance response, K kinds of treatment,
-T traits, R response shapes, F past cells, X features of a mean, n results, m segments, N paths.
+C classes, S signals, L of them with the clearance response, K kinds of treatment, T traits,
+R response shapes, F past cells, X features of a mean, n rows of a record, m segments, N paths.
+"…" stands for nothing in a forecast, and for the patients of a batch in training.
 The latent vector is [traits, function in past cells, function in future cells].
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +41,8 @@ class Layout:
 
         self.is_logged = np.array([s.link == "log" for _, s in signals])
         self.shifts = np.array([s.shift for _, s in signals])
-        self.stray_densities = np.array([s.stray_density for _, s in signals])
+        with np.errstate(divide="ignore"):
+            self.log_stray_densities = np.log([s.stray_density for _, s in signals])
         self.cleared_signals = np.array([self.signals.index(s) for s in self.cleared], dtype=int)
         # Each signal's place among the cleared ones, or -1.
         self.solute_of = np.full(len(self.signals), -1)
@@ -48,26 +52,29 @@ class Layout:
         """The cell that ends at or after each hour."""
         return self.past_edges_h[1:-1].searchsorted(hours)
 
-    def features(self, hours: Floats, covariates: Floats, admitted_h: Floats) -> Floats:
-        """[1, covariates, course basis] at each hour.
+    def on_link_scale(self, values: Floats | float, signals: NDArray[np.intp] | int) -> Floats:
+        linked, is_logged = np.array(values, np.float64), self.is_logged[signals]
+        np.log(linked + self.shifts[signals], out=linked, where=is_logged)
+        return linked
 
-        hours: (B, n). covariates: (B, Q). admitted_h: (B,), -inf if unknown. Returns (B, n, X).
-        """
+    def features(self, hours: Floats, covariates: Floats, admitted_h: float) -> Floats:
+        """[1, covariates, course basis] at each hour: (hours, X). `admitted_h` may be -inf."""
         course = self.spec.course
-        since_h = np.maximum(hours - admitted_h[:, None], 0.0)
+        since_h = np.maximum(hours - admitted_h, 0.0)
         first_basis = 1 + len(self.covariates)
-        features = np.ones((*hours.shape, first_basis + course.size))
-        features[..., 1:first_basis] = covariates[:, None]
+        features = np.empty((len(hours), first_basis + course.size))
+        features[:, :first_basis] = [1.0, *covariates.tolist()]
         if isinstance(course, Spline):
-            features[..., first_basis:] = _spline_basis(course, since_h)
+            features[:, first_basis:] = _spline_basis(course)(since_h)
         else:
-            features[..., first_basis:] = np.exp(since_h[..., None] / -np.array(course.hours))
+            features[:, first_basis:] = np.exp(since_h / -np.array(course.hours)[:, None]).T
         return features
 
 
-def _spline_basis(spline: Spline, hours: Floats) -> Floats:
+@cache
+def _spline_basis(spline: Spline) -> Callable[[Floats], Floats]:
     from scipy.interpolate import BSpline  # Slow to import, and few recipes need it.
 
     knots, degree = spline.knots_hours, spline.degree
     basis = BSpline(knots, np.eye(spline.size), degree)
-    return np.asarray(basis(hours.clip(knots[degree], knots[-degree - 1])), dtype=np.float64)
+    return lambda hours: basis(hours.clip(knots[degree], knots[-degree - 1]))

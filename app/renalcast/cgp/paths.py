@@ -1,18 +1,19 @@
 """One patient's posterior paths, and where they lead under a dosing. Paths lie on the last axis.
 
-Nothing here needs a gradient, so it is NumPy in single precision, which is the quicker.
+Nothing here needs a gradient, so it is in single precision, which is the quicker.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from renalcast.cgp.clearance import TINY
+from renalcast.cgp.compiled import compiled
 from renalcast.cgp.dosing import Dosing
 from renalcast.cgp.layout import Floats, Layout
 from renalcast.cgp.prior import FIRST_KIND, GENERATION, MAX_NATIVE_RATE, NATIVE, Prior
@@ -22,8 +23,8 @@ Rows = slice | NDArray[np.intp]
 _ALL = slice(None)
 
 
-def single(tensor: torch.Tensor) -> Draws:
-    return tensor.numpy().astype(np.float32)
+def single(array: Floats) -> Draws:
+    return array.astype(np.float32)
 
 
 class SignalDraws(NamedTuple):
@@ -45,22 +46,55 @@ class Solute(NamedTuple):
 
     def clearance(self, cells: NDArray[np.intp], doses: Floats) -> Draws:
         """cells: (m,). doses: (m, K, 1 or N). Returns (m, N)."""
-        return self.native[cells] + _weighted_sum(doses, self.treatments)
+        if doses.shape[-1] == 1:
+            return self.native[cells] + single(doses[..., 0]) @ self.treatments
+        return self.native[cells] + single((doses * self.treatments).sum(1))
 
 
-def relaxed(level: Draws, steady: Draws, cleared: Draws) -> Draws:
-    """Under constant rates a level closes its gap to the steady state: `cleared` is ∫k."""
-    change = np.negative(cleared)
-    np.expm1(change, out=change)
-    change *= level - steady
-    change += level
-    return change
+@compiled
+def balance(
+    first: Draws, generation: Draws, clearances: Draws, starts_h: Floats, hours: Floats
+) -> Draws:
+    """Solve dC/dt = G − k·C exactly at each of the rising hours: (hours, N).
+
+    C is `first` at the first start, and `clearances` (m, N) hold from each start to the next.
+    """
+    count = len(first)
+    levels, closed = np.empty((len(hours), count), np.float32), np.empty(count, np.float32)
+    # Over many steps, single precision's rounding would add up.
+    level, hour, row = first.astype(np.float64), starts_h[0], 0
+    for m, clearance in enumerate(clearances):
+        end_h = starts_h[m + 1] if m + 1 < len(starts_h) else np.inf
+        steady, last_step_h = generation / clearance, np.float32(0)
+        while row < len(hours) and hour < end_h:
+            until_h = min(hours[row], end_h)
+            step_h = np.float32(until_h - hour)
+            # Equal steps close an equal share of the gap to the steady state.
+            if step_h and step_h != last_step_h:
+                for n in range(count):
+                    closed[n] = -math.expm1(-np.float64(clearance[n] * step_h))
+            if step_h:
+                for n in range(count):
+                    level[n] += closed[n] * (steady[n] - level[n])
+            if until_h == hours[row]:
+                for n in range(count):
+                    levels[row, n] = level[n]
+                row += 1
+            hour, last_step_h = until_h, step_h
+    return levels
 
 
 class Paths:
     def __init__(
-        self, prior: Prior, core: Draws, signals: dict[int, SignalDraws], typical_traits: Draws
+        self,
+        prior: Prior,
+        core: Draws,
+        signals: dict[int, SignalDraws],
+        typical_traits: Draws,
+        set_aside: list[int],
     ) -> None:
+        """`set_aside` lists the results that were not believed, by their places in the trace."""
+        self.set_aside = set_aside
         self.prior = prior
         self.signals = signals
         self.typical_traits = typical_traits
@@ -112,33 +146,19 @@ class Paths:
         return Reading(self, signal, hours, level, noisy)
 
     def concentration(self, index: int, dosing: Dosing, hours: Floats) -> Draws:
-        """Solve the mass balance from now, exactly at each hour: (hours, N)."""
-        solute, knots_h, last_h = self.solute(index), self.prior.layout.knots_h[:-1], hours.max()
+        """A cleared signal at each of the rising hours: (hours, N)."""
+        knots_h = self.prior.layout.knots_h[:-1]
         changes_h = {*knots_h.tolist(), *dosing.edges_h.tolist()}
-        starts_h = np.array(sorted(hour for hour in changes_h if 0 <= hour <= last_h))
-        clearance = solute.clearance(
-            knots_h.searchsorted(starts_h, "right"), dosing.after(starts_h)
-        )
-        steady = solute.generation / clearance
-
-        # Each segment ends on what it added itself, plus what it kept of the level before.
-        lengths_h = (starts_h[1:] - starts_h[:-1]).astype(np.float32)[:, None]
-        cleared = clearance[:-1] * lengths_h
-        at_starts = np.concatenate([solute.now[None], steady[:-1] * -np.expm1(-cleared)])
-        for before, after, kept in zip(at_starts, at_starts[1:], np.exp(-cleared), strict=False):
-            after += before * kept
-
-        segments = starts_h.searchsorted(hours, "right") - 1
-        cleared = clearance[segments]
-        cleared *= (hours - starts_h[segments]).astype(np.float32)[:, None]
-        return relaxed(at_starts[segments], steady[segments], cleared)
+        starts_h = np.array(sorted(hour for hour in changes_h if 0 <= hour <= hours[-1]))
+        solute, cells = self.solute(index), knots_h.searchsorted(starts_h, "right")
+        clearances = solute.clearance(cells, dosing.after(starts_h))
+        return balance(solute.now, solute.generation, clearances, starts_h, hours)
 
     def effect(self, signal: int, dosing: Dosing, hours: Floats) -> Draws:
         """What past and planned doses add to a signal, on its link's scale: (hours, N or 1)."""
         if not self.prior.effects[signal].any():
             return np.zeros((len(hours), 1), np.float32)
-        since_h = torch.from_numpy(hours[:, None] - dosing.edges_h)
-        steps, jumps = self.prior.step_responses(since_h).numpy(), dosing.jumps
+        steps, jumps = self.prior.step_responses(hours[:, None] - dosing.edges_h), dosing.jumps
         gains = self.gains(signal)
         if jumps.shape[-1] == 1:
             responses = (steps.mT @ jumps[..., 0]).reshape(len(hours), -1)
@@ -193,12 +213,6 @@ class Outcome(NamedTuple):
         values = response * level
         values -= float(layout.shifts[signal])
         return values
-
-
-def _weighted_sum(doses: Floats, rates: Draws) -> Draws:
-    if doses.shape[-1] == 1:
-        return doses[..., 0].astype(np.float32) @ rates
-    return np.asarray((doses * rates).sum(1), np.float32)
 
 
 @lru_cache(maxsize=32)

@@ -5,58 +5,69 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from renalcast.cgp.compiled import compiled
 from renalcast.cgp.layout import Floats
 from renalcast.cgp.paths import Draws, Paths, SignalDraws, single
-from renalcast.cgp.posterior import Conditioning, Posterior
+from renalcast.cgp.posterior import Inference, Posterior
 from renalcast.cgp.prior import Prior
+from renalcast.cgp.traces import Trace
 
 # Smooth kernels and traits without spread leave the covariance singular.
 JITTER = 1e-9
 KEPT_BYTES = 16_000_000
 
 
-def fixed_normals(n_dimensions: int, n_draws: int) -> Draws:
-    """Sobol normals, made exactly uncorrelated as far as the draws allow: (dimensions, draws)."""
+def fixed_normals(n_draws: int, n_dimensions: int) -> Draws:
+    """Sobol normals, made exactly uncorrelated as far as the draws allow: (draws, dimensions)."""
     sobol = torch.quasirandom.SobolEngine(n_dimensions, scramble=True, seed=0)  # type: ignore[no-untyped-call]
-    normals: Tensor = torch.special.ndtri(sobol.draw(n_draws, dtype=torch.float64))
+    normals = torch.special.ndtri(sobol.draw(n_draws, dtype=torch.float64))
     q, r = torch.linalg.qr(normals[:, :n_draws])
     normals[:, :n_draws] = q * r.diagonal().sign() * n_draws**0.5
-    return single(normals.T.contiguous())
+    return single(normals.numpy())
 
 
 def class_shares(weights: Floats, n_draws: int) -> Draws:
-    """Deal the draws out to the classes in order. weights: (B, C). Returns (B, C, draws).
+    """Deal the draws out to the classes in order: (C, draws).
 
     A draw on a border is split, so that answers move smoothly as the weights do.
     """
-    shares = (weights.cumsum(-1)[..., None] * n_draws - np.arange(n_draws)).clip(0, 1)
-    shares[:, 1:] -= shares[:, :-1]
-    return np.asarray(shares, np.float32)
+    shares = (weights.cumsum()[:, None] * n_draws - np.arange(n_draws)).clip(0, 1)
+    shares[1:] -= shares[:-1]
+    return single(shares)
 
 
-def mirrored_draws(means: Draws, factors: Draws, normals: Draws, shares: Draws) -> Draws:
-    """means: (C, D). factors: (C, D, D). normals: (D, draws). shares: (C, draws).
+@compiled
+def mirrored_draws(means: Floats, covariances: Floats, normals: Draws, shares: Draws) -> Draws:
+    """means: (C, D). covariances: (C, D, D), lower triangles. normals: (draws, D).
 
     Returns (D, 2 · draws). Each class works on its own run of the draws alone.
     """
-    deviations, dealt = np.zeros_like(normals), shares > 0
-    firsts, counts = dealt.argmax(1).tolist(), dealt.sum(1).tolist()
-    for factor, own, first, count in zip(factors, shares, firsts, counts, strict=True):
-        if count:
-            run = slice(first, first + count)
-            deviations[:, run] += (factor @ normals[:, run]) * own[run]
-    centres = means.T @ shares
-    return np.concatenate([centres + deviations, centres - deviations], -1)
+    n_draws, size = normals.shape
+    draws = np.zeros((size, 2, n_draws), np.float32)
+    for c in range(len(means)):
+        first, last = n_draws, 0
+        for draw in range(n_draws):
+            if shares[c, draw] > 0:
+                first, last = min(first, draw), draw + 1
+        if not last:
+            continue
+        deviations = np.linalg.cholesky(covariances[c]).astype(np.float32) @ normals[first:last].T
+        own = shares[c, first:last]
+        for d in range(size):
+            mean, up, down = np.float32(means[c, d]), draws[d, 0, first:], draws[d, 1, first:]
+            for draw in range(len(own)):
+                up[draw] += own[draw] * (mean + deviations[d, draw])
+                down[draw] += own[draw] * (mean - deviations[d, draw])
+    return draws.reshape(size, -1)
 
 
 class _Core(NamedTuple):
     """Its prior mean, and its prior covariance with the solute levels now and with the rows."""
 
-    mean: Tensor  # (B, C, core)
-    with_states: Tensor  # (B, C, core, L)
-    explained: Tensor  # (B, C, n, core), whitened by the rows' own covariance.
+    mean: Floats  # (C, core)
+    with_states: Floats  # (C, core, L)
+    with_rows: Floats  # (C, n, core)
 
 
 class Sampler:
@@ -71,81 +82,70 @@ class Sampler:
         # Freeing one large block tells glibc to keep smaller ones for reuse. Otherwise every
         # array of paths is paged in afresh, which can take a quarter of a forecast's time.
         np.empty(KEPT_BYTES, np.uint8)
-        self.prior = prior
+        self.prior = prior = prior.frozen()
         layout = prior.layout
         n_latent, n_signals = prior.covariance.shape[-1], len(layout.signals)
         cells_from_now = range(max(layout.n_past - 1, layout.n_traits), n_latent)
-        self.kept = torch.tensor([*range(layout.n_traits), *cells_from_now], dtype=torch.long)
-        self.past_with_kept = prior.covariance[:, : layout.n_past, self.kept].contiguous()
-        self.knots_h = torch.from_numpy(layout.knots_h)
-        n_knots, self.n_core = len(self.knots_h), len(layout.cleared) + len(self.kept)
+        self._kept = np.array([*range(layout.n_traits), *cells_from_now], dtype=np.intp)
+        with_kept = prior.covariance.take(self._kept, axis=2)
+        self._past_with_kept = with_kept[:, : layout.n_past].copy()
+        n_knots, self._n_core = len(layout.knots_h), len(layout.cleared) + len(self._kept)
 
-        knots_h = self.knots_h.expand(n_signals, -1)
-        signals = torch.arange(n_signals)[:, None].expand_as(knots_h)
-        levels = prior.levels.between(knots_h, signals, knots_h, signals)
-        size, first_kept = self.n_core + n_knots, len(layout.cleared)
+        signals = np.arange(n_signals)[:, None]
+        knots_h = np.broadcast_to(layout.knots_h, (n_signals, n_knots))
+        levels = prior.levels.between(knots_h, signals, knots_h, signals).swapaxes(0, 1)
         # The prior covariance of [core, level] by signal, but for the solute levels: (S, C, ·, ·).
-        self.covariance = (JITTER * torch.eye(size).double()).repeat(*levels.shape[:2], 1, 1)
-        kept = slice(first_kept, self.n_core)
-        self.covariance[..., kept, kept] += prior.covariance[:, self.kept][:, :, self.kept]
-        self.covariance[..., self.n_core :, self.n_core :] += levels
+        self._covariance = np.tile(
+            JITTER * np.eye(self._n_core + n_knots), (*levels.shape[:2], 1, 1)
+        )
+        kept = slice(len(layout.cleared), self._n_core)
+        self._covariance[..., kept, kept] += with_kept[:, self._kept]
+        self._covariance[..., self._n_core :, self._n_core :] += levels
         # Half the variance of a level's change from each knot to the next: (S, C, knots - 1).
-        self.roughness = single(levels[..., :1, 0] - levels.diagonal(1, 2, 3))
+        self._roughness = single(levels[..., :1, 0] - levels.diagonal(1, 2, 3))
 
-        normals = fixed_normals(self.n_core + n_signals * (n_knots + 1), layout.spec.path_pairs)
-        core, own = normals[: self.n_core], np.split(normals[self.n_core :], n_signals)
-        self.normals = [np.vstack([core, each[1:]]) for each in own]
-        self.assay_normals = [np.concatenate([each[0], -each[0]]) for each in own]
-        self.noise_and_loss = single(torch.stack([prior.noise_variance, prior.loss_weights], 1))
+        normals = fixed_normals(layout.spec.path_pairs, self._n_core + n_signals * (n_knots + 1))
+        core, own = normals[:, : self._n_core], np.hsplit(normals[:, self._n_core :], n_signals)
+        self._normals = [np.ascontiguousarray(np.hstack([core, each[:, 1:]])) for each in own]
+        self._assay_normals = [np.concatenate([each[:, 0], -each[:, 0]]) for each in own]
+        self._noise_and_loss = single(np.stack([prior.noise_variance.T, prior.loss_weights.T], 1))
 
-    def draw(
-        self, conditioning: Conditioning, posterior: Posterior, signals: Sequence[int]
-    ) -> list[Paths]:
-        """Each patient's paths, for the given signals."""
-        layout, core = self.prior.layout, self._core(conditioning, posterior)
-        moments = [self._moments(conditioning, posterior, signal, core) for signal in signals]
-        means = [single(mean) for mean, _ in moments]
-        factors = [single(torch.linalg.cholesky(covariance)) for _, covariance in moments]
-        trait_means = single(conditioning.mean[..., : layout.n_traits])
-        all_shares = class_shares(posterior.class_weights.numpy(), layout.spec.path_pairs)
+    def draw(self, trace: Trace, signals: Sequence[int]) -> Paths:
+        """A patient's posterior paths, for the given signals."""
+        posterior = Inference(self.prior, trace).posterior()
+        layout, core, weights = self.prior.layout, self._core(posterior), posterior.class_weights
+        if not np.isfinite(weights.sum()):
+            raise FloatingPointError
+        shares, drawn = class_shares(weights, layout.spec.path_pairs), {}
+        for signal in signals:
+            moments = self._moments(posterior, signal, core)
+            draws = mirrored_draws(*moments, self._normals[signal], shares)
+            by_pair = self._noise_and_loss[signal] @ shares
+            noise, loss = np.concatenate([by_pair, by_pair], -1)
+            roughness = single(weights) @ self._roughness[signal]
+            level, assay = draws[self._n_core :], self._assay_normals[signal]
+            drawn[signal] = SignalDraws(level, noise, assay, roughness, loss)
+        typical_traits = single(weights @ posterior.conditioning.mean[:, : layout.n_traits])
+        return Paths(self.prior, draws[: self._n_core], drawn, typical_traits, posterior.set_aside)
 
-        paths = []
-        for patient, weights in enumerate(single(posterior.class_weights)):
-            shares, drawn = all_shares[patient], {}
-            for signal, mean, factor in zip(signals, means, factors, strict=True):
-                draws = mirrored_draws(mean[patient], factor[patient], self.normals[signal], shares)
-                by_pair = self.noise_and_loss[signal] @ shares
-                noise, loss = np.concatenate([by_pair, by_pair], -1)
-                roughness = weights @ self.roughness[signal]
-                level, assay = draws[self.n_core :], self.assay_normals[signal]
-                drawn[signal] = SignalDraws(level, noise, assay, roughness, loss)
-            typical_traits = weights @ trait_means[patient]
-            paths.append(Paths(self.prior, draws[: self.n_core], drawn, typical_traits))
-        return paths
-
-    def _core(self, conditioning: Conditioning, posterior: Posterior) -> _Core:
+    def _core(self, posterior: Posterior) -> _Core:
+        found = posterior.at_mode
         # The last rows are the solute levels now.
-        states = slice(posterior.used.shape[1] - len(self.prior.layout.cleared), None)
-        mean = [posterior.response[..., states], conditioning.mean[..., self.kept]]
-        with_states = posterior.with_latent[:, :, states].mT
-        with_kept = self.past_with_kept.expand(len(with_states), -1, -1, -1)
-        cross = posterior.jacobian @ torch.cat([with_states, with_kept], -1)
-        explained = torch.linalg.solve_triangular(posterior.factor, cross, upper=False)
-        return _Core(torch.cat(mean, -1), cross[:, :, states].mT, explained)
+        states = slice(len(found.used) - len(self.prior.layout.cleared), None)
+        mean = [found.response[:, states], posterior.conditioning.mean[:, self._kept]]
+        with_core = np.concatenate([found.with_latent[:, states].mT, self._past_with_kept], -1)
+        with_rows = found.jacobian @ with_core
+        return _Core(np.concatenate(mean, -1), with_rows[:, states].mT, with_rows)
 
-    def _moments(
-        self, conditioning: Conditioning, posterior: Posterior, signal: int, core: _Core
-    ) -> tuple[Tensor, Tensor]:
+    def _moments(self, posterior: Posterior, signal: int, core: _Core) -> tuple[Floats, Floats]:
         """The posterior mean and covariance of [core, the signal's level at the knots]."""
-        prior, batch = self.prior, conditioning.batch
-        knots_h = self.knots_h.expand(len(batch.hours), -1)
-        at_knots = torch.full(knots_h.shape, signal)
-        level_mean = prior.level_means[signal] @ batch.knot_features.mT
-        cross = prior.levels.between(batch.hours, batch.signals, knots_h, at_knots)
-        explained = torch.linalg.solve_triangular(posterior.factor, cross, upper=False)
-        explained = torch.cat([core.explained, explained], -1)
-        update = (posterior.surprises[..., None] * explained).sum(2)
-        covariance = self.covariance[signal] - explained.mT @ explained
-        # Only the lower triangle is read from here on.
-        covariance[..., : self.n_core, : core.with_states.shape[-1]] += core.with_states
-        return torch.cat([core.mean, level_mean], -1) + update, covariance
+        prior, rows = self.prior, posterior.conditioning.rows
+        level_mean = prior.level_means[:, signal] @ rows.knot_features.T
+        with_rows = prior.levels.between(
+            rows.hours, rows.signals, prior.layout.knots_h, np.array([signal])
+        )
+        explained = posterior.whitener @ np.concatenate([core.with_rows, with_rows], -1)
+        update = (posterior.at_mode.surprises[:, None] @ explained)[:, 0]
+        covariance = self._covariance[signal] - explained.mT @ explained
+        covariance[:, : self._n_core, : core.with_states.shape[-1]] += core.with_states
+        return np.concatenate([core.mean, level_mean], -1) + update, covariance

@@ -1,27 +1,19 @@
-"""Patients' records as padded tensors. Hours count from the moment of the forecast."""
+"""A patient's record as the engine reads it. Hours count from the moment of the forecast."""
 
-import copy
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from renalcast.cgp.arrays import Array
 from renalcast.cgp.dosing import Dosing
 from renalcast.cgp.layout import Floats, Layout
-
-Item = TypeVar("Item")
-# The most that patients × the square of the largest record's size may come to in one batch.
-# Larger batches fall out of the processor's cache.
-BATCH_AREA = 60_000
 
 
 @dataclass(frozen=True, slots=True)
 class Trace:
-    """One patient. Results are in the order they became known, within the model's window."""
+    """Results are in the order they became known, within the model's window."""
 
     # When each result became known: its hour, or the end of a span whose middle that is.
     known_h: Floats
@@ -35,103 +27,56 @@ class Trace:
     dosing: Dosing
     covariates: Floats
     admitted_h: float
+    # What is known to move this patient off the model's means: each result's level, and the
+    # function in each cell.
+    level_offsets: Floats | float = 0.0
+    function_offsets: Floats | float = 0.0
 
 
-def in_chunks(items: Sequence[Item], trace_of: Callable[[Item], Trace]) -> Iterator[list[Item]]:
-    """Records of like size together, so that little is padding."""
+class Rows(NamedTuple):
+    """A trace with one row per result: arrays are (…, n) unless said.
 
-    def size(item: Item) -> int:
-        trace = trace_of(item)
-        # Even the shortest record costs about what 30 more rows would.
-        return 30 + len(trace.hours) + len(trace.dosing.edges_h)
-
-    chunk: list[Item] = []
-    for item in sorted(items, key=size):
-        if chunk and len(chunk) * size(item) ** 2 > BATCH_AREA:
-            yield chunk
-            chunk = []
-        chunk.append(item)
-    if chunk:
-        yield chunk
-
-
-class ByPatient:
-    """Each tensor, array and list that it holds has patients on its first axis."""
-
-    def only(self, chosen: Tensor) -> Self:
-        """The same for some of the patients. chosen: their indices."""
-        some, places = copy.copy(self), chosen.tolist()
-        for name, value in vars(self).items():
-            if isinstance(value, Tensor):
-                setattr(some, name, value.index_select(0, chosen))
-            elif isinstance(value, ByPatient):
-                setattr(some, name, value.only(chosen))
-            elif isinstance(value, np.ndarray):
-                setattr(some, name, value[places])
-            elif isinstance(value, list):
-                setattr(some, name, [value[place] for place in places])
-        return some
-
-
-def padded(arrays: Sequence[NDArray[Any]], extra: int = 0) -> NDArray[Any]:
-    """Stack along a new leading axis, filling with zeros up to the longest plus `extra`."""
-    first = arrays[0]
-    shape = (len(arrays), max(map(len, arrays)) + extra, *first.shape[1:])
-    stacked = np.zeros(shape, first.dtype)
-    for row, array in zip(stacked, arrays, strict=True):
-        row[: len(array)] = array
-    return stacked
-
-
-class Traces(ByPatient):
-    """A batch with one row per result: tensors are (B, n) unless said.
-
-    The last L rows are no results. They stand for each cleared signal at hour 0, so that
-    conditioning yields the state from which the future starts.
+    L more rows follow, which are no results. They stand for each cleared signal at hour 0, so
+    that conditioning yields the state from which the future starts.
     """
 
-    def __init__(
-        self, traces: Sequence[Trace], layout: Layout, device: torch.device | None = None
-    ) -> None:
-        self.traces = list(traces)
-        self.device = device
-        extra = len(layout.cleared)
-        hours = padded([trace.hours for trace in traces], extra)
-        signals = padded([trace.signals for trace in traces], extra)
-        signals[:, signals.shape[1] - extra :] = layout.cleared_signals
-        present = np.arange(hours.shape[1]) < np.array([[len(trace.hours)] for trace in traces])
-        values = padded([trace.values for trace in traces], extra)
-        shifts = layout.shifts[signals] * present
-        np.log(values + shifts, out=values, where=layout.is_logged[signals] & present)
-        doubtable = present & ~padded([trace.trusted for trace in traces], extra)
+    is_result: Array
+    hours: Array
+    # Counted back from when the latest result became known.
+    ages_h: Array
+    signals: Array
+    cells: Array
+    # On the link's scale.
+    values: Array
+    noise_scales: Array
+    # The features of the means at each row, cell and knot: (…, ·, X).
+    features: Array
+    cell_features: Array
+    knot_features: Array
+    function_offsets: Array  # (…, cells)
+    # Where the dose rates change (…, edges), and by how much (…, edges, K).
+    edges_h: Array
+    jumps: Array
 
-        self.hours_array, self.solutes_array, self.present_array = (
-            hours,
-            layout.solute_of[signals],
-            present,
+    @classmethod
+    def of(cls, trace: Trace, layout: Layout) -> "Rows":
+        blank, n_cells = np.zeros(len(layout.cleared)), len(layout.cell_centres_h)
+        count = len(trace.hours) + len(blank)
+        hours = np.concatenate([trace.hours, blank, layout.cell_centres_h, layout.knots_h])
+        features = layout.features(hours, trace.covariates, trace.admitted_h)
+        values = layout.on_link_scale(trace.values, trace.signals) - trace.level_offsets
+        return cls(
+            is_result=np.arange(count) < len(trace.hours),
+            hours=hours[:count],
+            ages_h=np.concatenate([trace.known_h[-1] - trace.known_h, blank]),
+            signals=np.concatenate([trace.signals, layout.cleared_signals]),
+            cells=layout.past_cell(hours[:count]),
+            values=np.concatenate([values, blank]),
+            noise_scales=np.concatenate([trace.noise_scales, blank]),
+            features=features[:count],
+            cell_features=features[count : count + n_cells],
+            knot_features=features[count + n_cells :],
+            function_offsets=np.zeros(n_cells) + trace.function_offsets,
+            edges_h=trace.dosing.edges_h,
+            jumps=trace.dosing.jumps[..., 0],
         )
-        self.hours = self.tensor(hours)
-        self.known_h = self.tensor(padded([trace.known_h for trace in traces], extra))
-        self.signals = self.tensor(signals)
-        self.present = self.tensor(present)
-        self.values = self.tensor(values)  # On the link's scale.
-        self.shifts = self.tensor(shifts)
-        self.noise_scales = self.tensor(padded([trace.noise_scales for trace in traces], extra))
-        self.stray_densities = self.tensor(layout.stray_densities[signals] * doubtable)
-
-        # Features of the means, at each result, cell and knot: (B, ·, X).
-        grid_h = np.concatenate([layout.cell_centres_h, layout.knots_h])
-        features = layout.features(
-            np.concatenate([hours, grid_h[None].repeat(len(traces), 0)], axis=1),
-            np.array([trace.covariates for trace in traces]),
-            np.array([trace.admitted_h for trace in traces]),
-        )
-        self.features, self.cell_features, self.knot_features = torch.split(
-            self.tensor(features),
-            [hours.shape[1], len(layout.cell_centres_h), len(layout.knots_h)],
-            dim=1,
-        )
-
-    def tensor(self, array: NDArray[Any]) -> Tensor:
-        tensor = torch.from_numpy(array)
-        return tensor.to(self.device) if self.device else tensor

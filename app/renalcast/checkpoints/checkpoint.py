@@ -11,9 +11,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from renalcast.cgp.building import build_prior
 from renalcast.cgp.layout import Floats
 from renalcast.cgp.parameters import Parameters
-from renalcast.cgp.prior import Prior
 from renalcast.cgp.sampling import Sampler
 from renalcast.checkpoints.manifest import Manifest
 from renalcast.checkpoints.recipe import Recipe
@@ -64,7 +64,7 @@ class Checkpoint:
 
     @cached_property
     def sampler(self) -> Sampler:
-        return Sampler(Prior(self.recipe.layout(), self.parameter_sets[OUTCOME]))
+        return Sampler(build_prior(self.recipe.layout(), self.parameter_sets[OUTCOME]))
 
     @cached_property
     def policy(self) -> Policy | None:
@@ -97,7 +97,7 @@ class Checkpoint:
         with torch.no_grad():
             parameters = Parameters(self.recipe.model, self.parameter_sets[OUTCOME])
             parameters.centre += strength * self.parameter_sets[CONFOUNDING]["drift"]
-            return Sampler(Prior(self.sampler.prior.layout, parameters.values()))
+            return Sampler(build_prior(self.sampler.prior.layout, parameters.values()))
 
     @property
     def _process(self) -> Process:

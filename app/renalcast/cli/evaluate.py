@@ -52,9 +52,9 @@ def evaluate(
 ) -> None:
     """Score forecasts against what happened, under the treatment that was given."""
     import orjson
-    import torch
     from rich.console import Console
 
+    from renalcast.cgp.threads import use_one_thread
     from renalcast.cli.evaluation_tables import print_evaluation
     from renalcast.cli.progress import stage_bars
     from renalcast.evaluation import card
@@ -63,7 +63,7 @@ def evaluate(
 
     if report:
         check_report_path(report)
-    torch.set_num_threads(1)
+    use_one_thread()
     checkpoints = _checkpoints(models)
     with stage_bars(Console(stderr=True)) as show:
         options = evaluating.Options(seed, horizon, max_forecasts, people.value, show)

@@ -36,8 +36,7 @@ class Futures:
         self.paths, self.history, self.vocabulary = paths, history, vocabulary
         self._follow_plan, self._until_h = follow, until_h
         self.whole_hours = np.arange(math.floor(until_h) + 1.0)
-        self._hours = np.concatenate([self.whole_hours, sorted(set(hours[hours % 1 > 0].tolist()))])
-        self._order = self._hours.argsort()
+        self._hours = np.array(sorted({*self.whole_hours.tolist(), *hours.tolist()}))
         self._given: dict[Plan, Given] = {}
         self._dosings: dict[Plan, Dosing] = {}
         self._readings: dict[str, Reading] = {}
@@ -90,9 +89,9 @@ class Futures:
         return first_h
 
     def _rows(self, hours: Floats) -> Rows:
-        if hours.tobytes() == self.whole_hours[: len(hours)].tobytes():
+        if hours.tobytes() == self._hours[: len(hours)].tobytes():
             return slice(len(hours))
-        return self._order[self._hours.searchsorted(hours, sorter=self._order)]
+        return self._hours.searchsorted(hours)
 
     def _outcome(self, plan: Plan, signal: str) -> Outcome:
         if (outcome := self._outcomes.get((plan, signal))) is None:

@@ -93,6 +93,8 @@ class Analysis:
     def _band(self, futures: Futures, plan: Plan, hour: float) -> Band:
         difference = futures.difference(plan, self._case.plans[0], self._main, np.array([hour]))
         found = statistics(difference, (0.9,)) * self._unit.per_unit
+        # Where many paths go untreated, an end of the band is zero but for rounding.
+        found[found.round(self._unit.digits) == 0] = 0.0
         mean, _, lower, upper = found[:, 0].tolist()
         return mean, lower, upper
 
@@ -137,9 +139,8 @@ class Analysis:
         _, lower, upper = bands[0.0]
         side = 1 if lower > self._margin else -1 if upper < -self._margin else 0
         tipping = _tipping({strength: bands[strength] for strength in self._grid}, self._margin)
-        digits = 4 if self._unit.per_unit >= 1 else 6
         mean, lowers, uppers = (
-            [round(bands[strength][part], digits) + 0.0 for strength in self._strengths]
+            [round(bands[strength][part], self._unit.digits) + 0.0 for strength in self._strengths]
             for part in range(3)
         )
         return {

@@ -1,20 +1,15 @@
 """The one use case. Every door, and evaluation too, forecasts through here."""
 
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import torch
 
 from renalcast.cgp.paths import Paths
-from renalcast.cgp.posterior import Conditioning
-from renalcast.cgp.traces import Traces, in_chunks
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.clinical.kidneys import about_kidneys
 from renalcast.clinical.plans import Plan
-from renalcast.errors import InvalidRequest, RenalcastError
+from renalcast.errors import InvalidRequest
 from renalcast.forecasts.adaptive import follow, signals_read, treatment_outlook
 from renalcast.forecasts.answer import Answer, Contrast, PlanForecast, ScheduledTreatment, Support
 from renalcast.forecasts.assessment import REFERENCE_HOURS, assess
@@ -36,40 +31,22 @@ NOTICE = "Research use only. Not validated for patient care."
 FULL_ANALYSIS_PASSES = 6
 
 
-@dataclass(frozen=True, slots=True)
-class _Patient:
-    position: int
-    case: Case
-    encoded: Encoded
-    sensitivity: SensitivityOptions | None
-
-
 def forecast(checkpoint: Checkpoint, request: ForecastRequest) -> Answer:
-    (answer,) = forecast_many(checkpoint, [request])
-    if isinstance(answer, RenalcastError):
-        raise answer
-    return answer
-
-
-def forecast_many(
-    checkpoint: Checkpoint, requests: Sequence[ForecastRequest]
-) -> list[Answer | RenalcastError]:
-    """The numbers of single forecasts, with the maths batched. A bad request fails alone."""
-    vocabulary, layout = checkpoint.recipe.vocabulary, checkpoint.sampler.prior.layout
-    results: dict[int, Answer | RenalcastError] = {}
-    patients = []
-    for position, request in enumerate(requests):
-        try:
-            case = read_request(request, vocabulary)
-            _require_answerable(checkpoint, case, request.sensitivity)
-            encoded = encode(case.history, vocabulary, layout)
-            patients.append(_Patient(position, case, encoded, request.sensitivity))
-        except RenalcastError as error:
-            results[position] = error
-    with torch.inference_mode():
-        for chunk in in_chunks(patients, lambda patient: patient.encoded.trace):
-            results |= _answer_or_refuse(checkpoint, chunk)
-    return [results[position] for position in range(len(requests))]
+    """Raises `InvalidRequest` where the request is at fault."""
+    vocabulary, sampler = checkpoint.recipe.vocabulary, checkpoint.sampler
+    layout = sampler.prior.layout
+    case = read_request(request, vocabulary)
+    _require_answerable(checkpoint, case, request.sensitivity)
+    encoded = encode(case.history, vocabulary, layout)
+    signals = sorted(map(layout.signals.index, _signals_needed(checkpoint, case)))
+    try:
+        # An overflow ends in a statistic that is not finite, and is caught there.
+        with np.errstate(all="ignore"):
+            paths = sampler.draw(encoded.trace, signals)
+            return _answer(checkpoint, case, encoded, paths, request.sensitivity)
+    except (np.linalg.LinAlgError, FloatingPointError):
+        problem = "these results and treatments are beyond what the model can follow; check them"
+        raise InvalidRequest("history", problem) from None
 
 
 def _require_answerable(
@@ -79,40 +56,6 @@ def _require_answerable(
     require_affordable(case, FULL_ANALYSIS_PASSES if sensitivity else 1)
     if sensitivity:
         require_analysable(checkpoint, case, sensitivity)
-
-
-def _answer_or_refuse(
-    checkpoint: Checkpoint, patients: list[_Patient]
-) -> dict[int, Answer | RenalcastError]:
-    try:
-        return dict(_answer_together(checkpoint, patients))
-    except (torch.linalg.LinAlgError, FloatingPointError):  # type: ignore[attr-defined]
-        if len(patients) > 1:
-            alone = (_answer_or_refuse(checkpoint, [patient]) for patient in patients)
-            return {position: result for found in alone for position, result in found.items()}
-        problem = "these results and treatments are beyond what the model can follow; check them"
-        return {patients[0].position: InvalidRequest("history", problem)}
-
-
-def _answer_together(checkpoint: Checkpoint, patients: list[_Patient]) -> dict[int, Answer]:
-    sampler = checkpoint.sampler
-    names = sampler.prior.layout.signals
-    batch = Traces([patient.encoded.trace for patient in patients], sampler.prior.layout)
-    conditioning = Conditioning(sampler.prior, batch)
-    posterior = conditioning.posterior()
-    needed = {name for patient in patients for name in _signals_needed(checkpoint, patient.case)}
-    all_paths = sampler.draw(conditioning, posterior, sorted(map(names.index, needed)))
-    set_aside = batch.present_array & ~posterior.used.numpy()
-
-    answers = {}
-    for patient, paths, rows in zip(patients, all_paths, set_aside, strict=True):
-        encoded = patient.encoded
-        suspects = [
-            (names[encoded.trace.signals[row]], int(encoded.sources[row]))
-            for row in np.flatnonzero(rows)
-        ]
-        answers[patient.position] = _answer(checkpoint, patient, paths, suspects)
-    return answers
 
 
 def _signals_needed(checkpoint: Checkpoint, case: Case) -> set[str]:
@@ -127,14 +70,19 @@ def _signals_needed(checkpoint: Checkpoint, case: Case) -> set[str]:
 
 
 def _answer(
-    checkpoint: Checkpoint, patient: _Patient, paths: Paths, suspects: list[tuple[str, int]]
+    checkpoint: Checkpoint,
+    case: Case,
+    encoded: Encoded,
+    paths: Paths,
+    options: SensitivityOptions | None,
 ) -> Answer:
-    vocabulary = checkpoint.recipe.vocabulary
-    warnings = cautions(patient.case, vocabulary)
-    case, doubts = without_suspects(patient.case, suspects)
+    vocabulary, names = case.vocabulary, paths.prior.layout.signals
+    warnings = cautions(case, vocabulary)
+    suspects = [(names[encoded.trace.signals[n]], int(encoded.sources[n])) for n in paths.set_aside]
+    case, doubts = without_suspects(case, suspects)
     thinned = [
         f"Dense {name} results are represented by the median one of each stretch, and the latest."
-        for name in patient.encoded.thinned
+        for name in encoded.thinned
     ]
     kidneys = about_kidneys(vocabulary)
     until_h = max(case.hours.max(), REFERENCE_HOURS if kidneys else 0.0)
@@ -143,8 +91,8 @@ def _answer(
     )
     contrasts = [_contrast(futures, case, plan, case.plans[0]) for plan in case.plans[1:]]
     if contrasts and checkpoint.confounding and is_analysable(checkpoint):
-        analysis = Analysis(checkpoint, checkpoint.confounding, case, patient.sensitivity)
-        found = analysis.of(contrasts, futures, patient.encoded.trace)
+        analysis = Analysis(checkpoint, checkpoint.confounding, case, options)
+        found = analysis.of(contrasts, futures, encoded.trace)
         for contrast, sensitivity in zip(contrasts, found, strict=True):
             contrast["sensitivity"] = sensitivity
     planned = zip(case.plans, case.schedules, support(checkpoint, case, futures), strict=True)

@@ -39,9 +39,10 @@ def statistics(draws: Draws, levels: tuple[float, ...]) -> Floats:
 
 
 def trajectory(draws: Draws, levels: tuple[float, ...], unit: DisplayUnit) -> Trajectory:
-    digits = 4 if unit.per_unit >= 1 else 6
     # Adding zero turns -0.0 into 0.0.
-    mean, median, *ends = ((statistics(draws, levels) * unit.per_unit).round(digits) + 0.0).tolist()
+    mean, median, *ends = (
+        (statistics(draws, levels) * unit.per_unit).round(unit.digits) + 0.0
+    ).tolist()
     return {
         "unit": unit.name,
         "mean": mean,

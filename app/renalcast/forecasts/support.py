@@ -15,7 +15,7 @@ from renalcast.forecasts.answer import Support
 from renalcast.forecasts.futures import Futures
 from renalcast.forecasts.intake import Case
 from renalcast.forecasts.usual_care import treatment_noun
-from renalcast.policy.chart import latest_judged, on_link_scale
+from renalcast.policy.chart import latest_judged
 from renalcast.policy.experience import (
     ENOUGH_TREATED_STAYS,
     WAIT_SHARE,
@@ -227,6 +227,6 @@ class _Judge:
 
     def _place(self, name: str, value: float) -> tuple[int, str]:
         signal, unit = self._layout.signals.index(name), self._case.display[name]
-        place = level_bins(self._policy, signal, on_link_scale(value, signal, self._layout))
+        place = level_bins(self._policy, signal, self._layout.on_link_scale(value, signal))
         said = unit.number(value) if unit.name == "1" else unit.say(value)
         return int(place), f"{name.replace('_', ' ')} near {said}"

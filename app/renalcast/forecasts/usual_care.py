@@ -7,14 +7,13 @@ from numpy.typing import NDArray
 
 from renalcast.cgp.paths import Paths
 from renalcast.checkpoints.checkpoint import Checkpoint
-from renalcast.clinical.history import Floats, Treatment
+from renalcast.clinical.history import Treatment
 from renalcast.clinical.kidneys import about_kidneys
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.intake import Case
 from renalcast.forecasts.intake.plans import last_intensity
 from renalcast.forecasts.rollout import Flags, Given, Rollout, as_run, moments_of
-from renalcast.policy.chart import on_link_scale
 from renalcast.policy.experience import ENOUGH_TREATED_STAYS, Experience
 from renalcast.policy.follower import keyed_uniforms
 from renalcast.policy.model import Policy
@@ -130,7 +129,7 @@ class _Doctors:
         chart, layout, main = self._chart, self._process.layout, self._process.main
         np.copyto(chart.previous, chart.latest[main], where=measured[main])
         for signal, name in enumerate(layout.signals):
-            result: Floats = on_link_scale(self.rollout.result(name), signal, layout)
+            result = layout.on_link_scale(self.rollout.result(name), signal)
             np.copyto(chart.latest[signal], result, where=measured[signal])
         chart.ages_h[measured] = 0.0
 

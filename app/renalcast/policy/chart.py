@@ -32,12 +32,6 @@ class Chart:
     esrd: bool
 
 
-def on_link_scale(values: Floats | float, signal: int, layout: Layout) -> Floats:
-    return np.asarray(
-        np.log(values + layout.shifts[signal]) if layout.is_logged[signal] else values
-    )
-
-
 def merged_runs(history: History, kind: str) -> tuple[Floats, Floats]:
     """The starts and ends of one kind's runs, with those that touch made one."""
     starts_h: list[float] = []
@@ -61,7 +55,7 @@ def chart_at(history: History, hours: Floats, layout: Layout, main: int) -> Char
         rows = series.hours.searchsorted(hours, "right") - 1
         age_h = hours - series.hours[rows]
         unknown = np.where((rows >= 0) & (age_h <= layout.window_h), 0.0, np.nan)
-        values = on_link_scale(as_judged(series), signal, layout)
+        values = layout.on_link_scale(as_judged(series), signal)
         latest[signal], ages_h[signal] = values[rows] + unknown, age_h + unknown
         if signal == main:
             previous = values[np.maximum(rows - 1, 0)] + unknown

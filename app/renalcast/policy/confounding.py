@@ -7,8 +7,7 @@ The state is the main signal on its link's scale or, where that is cleared, lost
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -16,11 +15,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from renalcast.cgp.layout import Floats
 from renalcast.cgp.paths import Paths
-from renalcast.cgp.posterior import Conditioning
-from renalcast.cgp.prior import Prior
 from renalcast.cgp.sampling import Sampler
 from renalcast.cgp.spec import Part
-from renalcast.cgp.traces import Trace, Traces, padded
+from renalcast.cgp.traces import Trace
 from renalcast.clinical.history import History
 from renalcast.policy.model import Policy
 
@@ -80,27 +77,16 @@ class Confounding:
         at_results = at(trace.hours) * (trace.signals == self._main)
         return Hidden(at_results, np.empty(0), at(layout.knots_h))
 
-    def conditioning(
-        self, prior: Prior, batch: Traces, hidden: Sequence[Hidden], strength: float
-    ) -> Conditioning:
-        found, layout = Conditioning(prior, batch), prior.layout
+    def confounded(self, trace: Trace, hidden: Hidden, strength: float) -> Trace:
         if self.through_function:
-            lost = strength * np.array([own.at_cells for own in hidden])
-            lost = np.pad(lost, ((0, 0), (layout.n_traits, 0)))
-            found.mean = found.mean - batch.tensor(lost)[:, None]
-            found.past_mean = found.mean[..., : layout.n_past]
-        else:
-            raised = strength * padded([own.at_results for own in hidden], len(layout.cleared))
-            found.targets = found.targets - batch.tensor(raised)[:, None]
-        return found
+            return replace(trace, function_offsets=-strength * hidden.at_cells)
+        return replace(trace, level_offsets=strength * hidden.at_results)
 
     def paths(
         self, sampler: Sampler, trace: Trace, hidden: Hidden, strength: float, signals: list[int]
     ) -> Paths:
         """One patient's paths, with the decisions on record read as signs of the hidden state."""
-        prior = sampler.prior
-        found = self.conditioning(prior, Traces([trace], prior.layout), [hidden], strength)
-        (paths,) = sampler.draw(found, found.posterior(), signals)
+        paths = sampler.draw(self.confounded(trace, hidden, strength), signals)
         if not self.through_function:
             draws = paths.signals[self._main]
             raised = (strength * hidden.at_knots).astype(np.float32)[:, None]

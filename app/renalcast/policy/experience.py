@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from renalcast.clinical.history import Floats, History
-from renalcast.policy.chart import as_judged, merged_runs, on_link_scale
+from renalcast.policy.chart import as_judged, merged_runs
 from renalcast.policy.model import Policy, Process
 
 # Fewer treated stays than this tell little of how doctors treat, or of what treatment does.
@@ -86,7 +86,7 @@ class Experience:
         self.stays[:] += 1, bool(runs)
         self._add_waits(policy, history, last_h)
         main = history.series[process.vocabulary.main_signal].between(-np.inf, last_h)
-        linked = on_link_scale(as_judged(main), process.main, process.layout)
+        linked = process.layout.on_link_scale(as_judged(main), process.main)
         levels = level_bins(policy, process.main, linked)
         for name in {run.kind for run in runs}:
             kind, declared = process.layout.kinds.index(name), process.vocabulary.treatments[name]
@@ -115,7 +115,7 @@ class Experience:
             hours = series.hours
             untreated = starts_h.searchsorted(hours + wait_h) == ends_h.searchsorted(hours)
             values = as_judged(series)[untreated & (hours < main_h[-1])]
-            linked = on_link_scale(values, signal, process.layout)
+            linked = process.layout.on_link_scale(values, signal)
             _count(self.untreated_at[signal], level_bins(policy, signal, linked))
 
 

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
-import torch
 from scipy.special import ndtri
 
 from renalcast.cgp.dosing import Dosing
 from renalcast.cgp.layout import Floats
-from renalcast.cgp.paths import Draws, Paths, relaxed
+from renalcast.cgp.paths import Draws, Paths, balance
 
 
 @lru_cache(maxsize=2048)
@@ -62,13 +61,13 @@ class _Cleared:
     def __init__(self, paths: Paths, solute: int, moments_h: Floats) -> None:
         self._solute = paths.solute(solute)
         self._cells = paths.prior.layout.knots_h[:-1].searchsorted(moments_h, "right")
-        self._lengths_h = np.diff(moments_h).tolist()
+        self._moments_h = moments_h[:, None]
         self.level = self._solute.now
 
     def advance(self, moment: int, rates: Floats) -> None:
-        (clearance,) = self._solute.clearance(self._cells[moment, None], rates[None])
-        steady = self._solute.generation / clearance
-        self.level = relaxed(self.level, steady, clearance * self._lengths_h[moment])
+        clearance = self._solute.clearance(self._cells[moment, None], rates[None])
+        now_h, next_h = self._moments_h[moment : moment + 2]
+        (self.level,) = balance(self.level, self._solute.generation, clearance, now_h, next_h)
 
 
 class _Added:
@@ -80,8 +79,8 @@ class _Added:
         prior = paths.prior
         self._of_past = paths.effect(signal, past, checks_h)
         self._past_rates = past.after(moments_h)
-        since_h = torch.from_numpy(checks_h[:, None] - moments_h)
-        self._steps = prior.step_responses(since_h).flatten(1).float().numpy()
+        steps = prior.step_responses(checks_h[:, None] - moments_h)
+        self._steps = steps.reshape(len(checks_h), -1).astype(np.float32)
         self._gains = paths.gains(signal)
         self._jumps = np.zeros((self._steps.shape[1], paths.count), np.float32)
         self._size = np.zeros((len(self._gains), paths.count))

@@ -13,16 +13,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from renalcast.cgp.conditioning import LOG_SQRT_2PI
 from renalcast.cgp.layout import Floats
-from renalcast.cgp.posterior import LOG_SQRT_2PI, Conditioning
 from renalcast.cgp.prior import Prior
-from renalcast.cgp.traces import Trace, Traces, in_chunks, padded
+from renalcast.cgp.traces import Trace
 from renalcast.checkpoints.recipe import Recipe
 from renalcast.cohorts.stay import Stay
 from renalcast.cohorts.usable import trusted_until_h
 from renalcast.policy.model import Policy
+from renalcast.training.batches import Batch, in_chunks, padded
 from renalcast.training.objective import signal_weights
 from renalcast.training.windows import Windows
 
@@ -112,59 +114,48 @@ def forecast_score(prior: Prior, origins: Sequence[Origin], recipe: Recipe) -> T
     ahead, like = recipe.training.ahead, prior.noise_variance
     assert ahead is not None
     main = prior.layout.signals.index(recipe.vocabulary.main_signal)
-    total = like.new_zeros(())
+    total: Tensor = like.new_zeros(())
     for chunk in in_chunks(origins, lambda origin: origin.trace):
-        batch = Traces([origin.trace for origin in chunk], prior.layout, like.device)
-        weights = batch.tensor(padded([o.weights for o in chunk], len(prior.layout.cleared)))
-        hours, scales = like.new_tensor([(o.hour, o.scale) for o in chunk]).T
-        past = batch.present & (batch.known_h <= hours[:, None])
-        log_shares, errors, variances = predict(Conditioning(prior, batch), past)
+        batch = Batch([origin.trace for origin in chunk], prior.layout, like.device)
+        n_rows = batch.rows.hours.shape[1]
+        weights = batch.tensor(padded([origin.weights for origin in chunk], n_rows))
+        known = padded([origin.trace.known_h <= origin.hour for origin in chunk], n_rows)
+        log_shares, errors, variances = predict(prior, batch, known)
 
         patient, row = torch.nonzero(weights, as_tuple=True)
-        log_shares, errors, variances = (
-            log_shares[patient],
-            errors[patient, :, row],
-            variances[patient, :, row],
-        )
+        log_shares = log_shares[:, patient]
+        errors, variances = errors[:, patient, row], variances[:, patient, row]
         by_class = -0.5 * (errors.square() / variances + variances.log()) - LOG_SQRT_2PI
-        log_density = (
-            (log_shares + by_class).logsumexp(1).logaddexp(like.new_tensor(LOG_DENSITY_FLOOR))
-        )
-        signals = batch.signals[patient, row]
-        crps = (
-            mixture_crps(log_shares.exp(), errors, variances) * scales[patient] * (signals == main)
-        )
+        floor = like.new_tensor(LOG_DENSITY_FLOOR)
+        log_density = (log_shares + by_class).logsumexp(0).logaddexp(floor)
+        signals = batch.rows.signals[patient, row]
+        scales = like.new_tensor([origin.scale for origin in chunk])[patient] * (signals == main)
+        crps = mixture_crps(log_shares.exp(), errors, variances) * scales
         scores = log_density * signal_weights(prior, recipe)[signals] - ahead.crps_weight * crps
         total = total + (scores * weights[patient, row]).sum()
     return total
 
 
-def predict(conditioning: Conditioning, past: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Given the `past` rows alone: log class weights (B, C), and each later row's error and
-    variance (B, C, n). Rows are in time order, so the Cholesky factor holds both.
+def predict(prior: Prior, batch: Batch, known: NDArray[np.bool_]) -> tuple[Tensor, Tensor, Tensor]:
+    """Given the `known` rows alone: log class weights (C, B), and each later row's error and
+    variance (C, B, n). Rows are in time order, so the Cholesky factor holds both.
     """
-    batch = conditioning.batch
-    with torch.no_grad():
-        mode = conditioning.converge(conditioning.first_guess(past), past).latent
-    posterior = conditioning.linearised_at(mode, batch.present)
-    unseen = posterior.factor * ~past[:, None, None]
-    errors, variances = (unseen * posterior.surprises[:, :, None]).sum(-1), unseen.square().sum(-1)
+    conditioning, found = batch.linearised(prior, known)
+    past = batch.tensor(known)
+    unseen = found.factor * ~past[:, None]
+    errors, variances = (unseen * found.surprises[:, :, None]).sum(-1), unseen.square().sum(-1)
 
     patients, last = torch.arange(len(past)), past.sum(1) - 1
-    evidence = (conditioning.evidence_weights * posterior.log_densities * past[:, None]).sum(-1)
-    log_prior = conditioning.prior.class_log_prior(batch.features[patients, last])
-    log_shares = log_prior + evidence / conditioning.freshness[patients, :, last]
-    return log_shares.log_softmax(1), errors, variances
+    evidence = (conditioning.evidence_weights * found.log_densities * past).sum(-1)
+    log_prior = prior.class_log_prior(batch.rows.features[patients, last])
+    log_shares = log_prior + evidence / conditioning.freshness[patients, last]
+    return log_shares.log_softmax(0), errors, variances
 
 
 def mixture_crps(shares: Tensor, errors: Tensor, variances: Tensor) -> Tensor:
-    """E|X − y| − ½ E|X − X'| for a mixture of normals. Each argument: (rows, C)."""
-    apart = _mean_absolute(
-        errors[:, None] - errors[..., None], variances[:, None] + variances[..., None]
-    )
-    return (
-        shares * (_mean_absolute(errors, variances) - 0.5 * (shares[:, None] * apart).sum(-1))
-    ).sum(1)
+    """E|X − y| − ½ E|X − X'| for a mixture of normals. Each argument: (C, rows)."""
+    apart = _mean_absolute(errors - errors[:, None], variances + variances[:, None])
+    return (shares * (_mean_absolute(errors, variances) - 0.5 * (shares * apart).sum(1))).sum(0)
 
 
 def _mean_absolute(mean: Tensor, variance: Tensor) -> Tensor:

@@ -7,16 +7,13 @@ difference cancels the drift they share, and gives how the parameters move per u
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from renalcast.cgp.posterior import Conditioning
-from renalcast.cgp.prior import Prior
-from renalcast.cgp.traces import Trace, Traces
+from renalcast.cgp.traces import Trace
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.checkpoints.recipe import Recipe
 from renalcast.clinical.history import History
@@ -32,14 +29,9 @@ PROBE_SHARE = 0.25
 SLOPE_PATIENTS = 24
 
 
-@dataclass(frozen=True, slots=True)
-class _HiddenTrace(Trace):
-    hidden: Hidden
-
-
 class _ConfoundedWindows(Windows):
-    def __init__(self, plain: Windows, recipe: Recipe, confounding: Confounding) -> None:
-        super().__init__(plain.cohorts, plain.chosen, recipe)
+    def __init__(self, plain: Windows, confounding: Confounding) -> None:
+        super().__init__(plain.cohorts, plain.places, plain.recipe)
         self.confounding, self.strength = confounding, 0.0
         self._hidden: dict[int, Hidden] = {}
 
@@ -47,12 +39,7 @@ class _ConfoundedWindows(Windows):
         trace = super().trace(window)
         if window not in self._hidden:
             self._hidden[window] = self.confounding.hidden(self.history(window), trace)
-        parts = {field.name: getattr(trace, field.name) for field in fields(trace)}
-        return _HiddenTrace(**parts, hidden=self._hidden[window])
-
-    def condition(self, prior: Prior, batch: Traces) -> Conditioning:
-        hidden = [trace.hidden for trace in batch.traces if isinstance(trace, _HiddenTrace)]
-        return self.confounding.conditioning(prior, batch, hidden, self.strength)
+        return self.confounding.confounded(trace, self._hidden[window], self.strength)
 
 
 def parameter_drift(
@@ -65,7 +52,7 @@ def parameter_drift(
     """On the priors' scales, per unit of strength. `main` has been run."""
     steps = math.ceil(recipe.confounding.refit_share * recipe.training.steps)
     short = recipe.training.model_copy(update={"steps": steps})
-    windows = _ConfoundedWindows(main.training, recipe, confounding)
+    windows = _ConfoundedWindows(main.training, confounding)
     probe = PROBE_SHARE * confounding.largest
     deviations = []
     for done, strength in ((0, probe), (steps, -probe)):

@@ -11,12 +11,13 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from renalcast.cgp.building import build_prior
 from renalcast.cgp.parameters import Parameters
 from renalcast.cgp.prior import Prior
-from renalcast.cgp.traces import Traces, in_chunks
 from renalcast.checkpoints.recipe import Recipe
 from renalcast.policy.model import Policy
 from renalcast.training.ahead import Origins, forecast_score
+from renalcast.training.batches import Batch, in_chunks
 from renalcast.training.objective import log_likelihood
 from renalcast.training.processes import Processes
 from renalcast.training.stopping import Kept
@@ -63,7 +64,7 @@ class Objective:
         drawn = self.windows.draw(settings.batch_size * parts, generator)
         traces = [self.windows.trace(window) for window in self.processes.share(drawn[part::parts])]
         chunks = in_chunks(traces, lambda trace: trace)
-        padded = [Traces(chunk, self.windows.layout, self.processes.device) for chunk in chunks]
+        batches = [Batch(chunk, self.windows.layout, self.processes.device) for chunk in chunks]
         n_origins, origins = 0, []
         if self.origins and settings.ahead:
             n_origins = settings.ahead.batch_size * parts
@@ -72,10 +73,9 @@ class Objective:
             )
 
         def score(prior: Prior) -> Tensor:
-            total = prior.noise_variance.new_zeros(())
-            for batch in padded:
-                conditioning = self.windows.condition(prior, batch)
-                total = total + log_likelihood(conditioning, self.recipe) / len(drawn)
+            total: Tensor = prior.noise_variance.new_zeros(())
+            for batch in batches:
+                total = total + log_likelihood(prior, batch, self.recipe) / len(drawn)
             return (
                 total + forecast_score(prior, origins, self.recipe) / n_origins
                 if origins
@@ -184,7 +184,7 @@ class Fitting:
         return self.processes.total(loss.detach())
 
     def _prior(self) -> Prior:
-        return Prior(self.training.layout, self.parameters.values())
+        return build_prior(self.training.layout, self.parameters.values())
 
     @torch.no_grad()
     def _held_out_score(self, candidate: Tensor) -> Tensor:

@@ -7,25 +7,31 @@ the doctors' policy does not enter.
 import torch
 from torch import Tensor
 
-from renalcast.cgp.posterior import Conditioning
 from renalcast.cgp.prior import Prior
 from renalcast.checkpoints.recipe import Recipe
+from renalcast.training.batches import Batch
 
 
 def signal_weights(prior: Prior, recipe: Recipe) -> Tensor:
     stated = recipe.training.signal_weights
-    return prior.noise_variance.new_tensor([stated.get(name, 1.0) for name in prior.layout.signals])
+    weights = [stated.get(name, 1.0) for name in prior.layout.signals]
+    return torch.tensor(weights, dtype=torch.float64, device=prior.noise_variance.device)
 
 
-def log_likelihood(conditioning: Conditioning, recipe: Recipe) -> Tensor:
+def log_densities(prior: Prior, batch: Batch) -> Tensor:
+    """Each result's log density under the mixture, given only the rows before it: (B, n)."""
+    conditioning, found = batch.linearised(prior)
+    weighted = conditioning.evidence_weights * found.log_densities
+    earlier = (weighted.cumsum(-1) - weighted) / conditioning.freshness
+    log_weights = (prior.class_log_prior(batch.rows.features) + earlier).log_softmax(0)
+    return torch.logsumexp(log_weights + found.log_densities, 0)
+
+
+def log_likelihood(prior: Prior, batch: Batch, recipe: Recipe) -> Tensor:
     """Summed over a batch's results, each weighted as the recipe weights its signal."""
-    prior, batch = conditioning.prior, conditioning.batch
-    mode = conditioning.first_guess(batch.present).detach()
-    if not prior.layout.is_linear:
-        with torch.no_grad():
-            mode = conditioning.converge(mode, batch.present).latent
-    posterior = conditioning.linearised_at(mode, batch.present)
+    signals = batch.rows.signals
     # A stray result must not stretch the model to cover it.
-    stray = batch.tensor(prior.layout.stray_densities).log()[batch.signals]
-    log_densities = torch.logaddexp(conditioning.log_density_given_past(posterior), stray)
-    return (log_densities * signal_weights(prior, recipe)[batch.signals] * batch.present).sum()
+    stray = batch.tensor(prior.layout.log_stray_densities)[signals]
+    bounded = torch.logaddexp(log_densities(prior, batch), stray)
+    total: Tensor = (bounded * signal_weights(prior, recipe)[signals] * batch.rows.is_result).sum()
+    return total

@@ -60,8 +60,8 @@ def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = N
     ):
         raise InvalidRecipe(f"the recipe's model differs from that of {parent.path or parent.name}")
     splits = [split(cohort, recipe, options) for cohort in cohorts]
-    training = Windows(cohorts, [list(own.training) for own in splits], recipe)
-    held_out = Windows(cohorts, [own.held_out for own in splits], recipe)
+    training = Windows.of(cohorts, [list(own.training) for own in splits], recipe)
+    held_out = Windows.of(cohorts, [own.held_out for own in splits], recipe)
     if not training:
         reasons = sum((Counter(own.summary.left_out) for own in splits), Counter[str]())
         reasons["held out"] = sum(len(own.held_out) for own in splits)

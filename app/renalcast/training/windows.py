@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from renalcast.cgp.posterior import Conditioning
-from renalcast.cgp.prior import Prior
-from renalcast.cgp.traces import Trace, Traces
+from renalcast.cgp.traces import Trace
 from renalcast.checkpoints.recipe import Recipe
 from renalcast.clinical.history import History
 from renalcast.cohorts.stay import Stay
@@ -39,20 +37,26 @@ class Windows:
     """Holds only where each window is, and encodes it when drawn, so memory stays small."""
 
     def __init__(
-        self, cohorts: Sequence[Sequence[Stay]], chosen: Sequence[Sequence[int]], recipe: Recipe
+        self, cohorts: Sequence[Sequence[Stay]], places: Sequence[Place], recipe: Recipe
     ) -> None:
-        """`chosen` lists, for each cohort, the indices of the stays to use."""
-        self.cohorts, self.chosen = cohorts, chosen
+        self.cohorts, self.places, self.recipe = cohorts, places, recipe
         self.vocabulary, self.layout = recipe.vocabulary, recipe.layout()
-        self.places = [
+        # A cohort is drawn by the root of its size, or a large one would drown the others.
+        sources = np.array([place.source for place in self.places], dtype=int)
+        self.weights = np.bincount(sources)[sources] ** -0.5
+
+    @classmethod
+    def of(
+        cls, cohorts: Sequence[Sequence[Stay]], chosen: Sequence[Sequence[int]], recipe: Recipe
+    ) -> "Windows":
+        """`chosen` lists, for each cohort, the indices of the stays to use."""
+        places = [
             Place(source, index, *end)
             for source, indices in enumerate(chosen)
             for index in indices
             for end in window_ends(cohorts[source][index], recipe)
         ]
-        # A cohort is drawn by the root of its size, or a large one would drown the others.
-        sources = np.array([place.source for place in self.places], dtype=int)
-        self.weights = np.bincount(sources)[sources] ** -0.5
+        return cls(cohorts, places, recipe)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -70,9 +74,6 @@ class Windows:
 
     def history(self, window: int) -> History:
         return self.stay(window).history.as_of(self.places[window].end_h)
-
-    def condition(self, prior: Prior, batch: Traces) -> Conditioning:
-        return Conditioning(prior, batch)
 
     def trace(self, window: int) -> Trace:
         return self.encoded(self.stay(window), self.places[window].end_h, -math.inf)

@@ -18,6 +18,11 @@ class DisplayUnit:
     name: str
     per_unit: float = 1.0
 
+    @property
+    def digits(self) -> int:
+        """The decimals of an answer's curves."""
+        return 4 if self.per_unit >= 1 else 6
+
     def number(self, value: float) -> str:
         """A value in the model's unit, to the precision that a clinician would say it."""
         shown = value * self.per_unit

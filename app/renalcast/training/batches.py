@@ -1,0 +1,131 @@
+"""Records padded into tensors, so that autograd follows a whole batch through the engine."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from renalcast.cgp import clearance
+from renalcast.cgp.conditioning import Conditioning, Linearised, Response
+from renalcast.cgp.layout import Floats, Layout
+from renalcast.cgp.posterior import Inference
+from renalcast.cgp.prior import Prior
+from renalcast.cgp.traces import Rows, Trace
+
+Item = TypeVar("Item")
+# The most that patients × the square of the largest record's size may come to in one batch.
+# Larger batches fall out of the processor's cache.
+BATCH_AREA = 60_000
+# The step of a finite difference. It leaves an error of about this share of the gradient.
+NUDGE = 1e-7
+
+
+def in_chunks(items: Sequence[Item], trace_of: Callable[[Item], Trace]) -> Iterator[list[Item]]:
+    """Records of like size together, so that little is padding."""
+
+    def size(item: Item) -> int:
+        # Even the shortest record costs about what 30 more rows would.
+        return 30 + len(trace_of(item).hours)
+
+    chunk: list[Item] = []
+    for item in sorted(items, key=size):
+        if chunk and len(chunk) * size(item) ** 2 > BATCH_AREA:
+            yield chunk
+            chunk = []
+        chunk.append(item)
+    if chunk:
+        yield chunk
+
+
+def padded(arrays: Sequence[NDArray[Any]], length: int | None = None) -> NDArray[Any]:
+    """Stack along a new leading axis, filling with zeros up to `length`, or else the longest."""
+    first = arrays[0]
+    shape = (len(arrays), length or max(map(len, arrays)), *first.shape[1:])
+    stacked = np.zeros(shape, first.dtype)
+    for row, array in zip(stacked, arrays, strict=True):
+        row[: len(array)] = array
+    return stacked
+
+
+class Batch:
+    def __init__(
+        self, traces: Sequence[Trace], layout: Layout, device: torch.device | None = None
+    ) -> None:
+        self._traces, self.tensor = traces, partial(torch.as_tensor, device=device)
+        each = [Rows.of(trace, layout) for trace in traces]
+        self.rows = Rows(*(self.tensor(padded(arrays)) for arrays in zip(*each, strict=True)))
+
+    def linearised(
+        self, prior: Prior, known: NDArray[np.bool_] | None = None
+    ) -> tuple[Conditioning, Linearised]:
+        """All results, about the modes that a forecast finds from those `known` (B, n), or all.
+
+        Gradients pass through this last step alone.
+        """
+        if prior.layout.is_linear:
+            conditioning = Conditioning(prior, self.rows, None)
+            latent = conditioning.past_mean.detach()
+        else:
+            frozen, modes, pasts = prior.frozen(), [], []
+            for patient, trace in enumerate(self._traces):
+                inference = Inference(frozen, trace)
+                used = inference.rows.is_result
+                found, _ = inference.converged(
+                    used if known is None else known[patient, : len(used)]
+                )
+                modes.append(found.latent)
+                if inference.past:
+                    pasts.append(inference.past)
+            conditioning = Conditioning(
+                prior, self.rows, clearance_response(prior, pasts) if pasts else None
+            )
+            latent = self.tensor(np.stack(modes, 1))
+        return conditioning, conditioning.linearised_at(latent, self.rows.is_result)
+
+
+def clearance_response(prior: Prior, pasts: list[clearance.Past]) -> Response:
+    return partial(_Clearance.apply, pasts, prior.log_scales, prior.rate_loadings.numpy(force=True))
+
+
+class _Clearance(torch.autograd.Function):
+    """The compiled clearance response. Its only parameters are a few scales for each solute, so
+    their gradient is taken by nudging each in turn.
+    """
+
+    @staticmethod
+    def forward(
+        context: Any, pasts: list[clearance.Past], scales: Tensor, loadings: Floats, latent: Tensor
+    ) -> tuple[Tensor, ...]:
+        log_scales, latents = (
+            scales.numpy(force=True),
+            latent.numpy(force=True).swapaxes(0, 1).copy(),
+        )
+        found = [
+            clearance.linearise(past, log_scales, loadings, own)
+            for past, own in zip(pasts, latents, strict=True)
+        ]
+        context.inputs = log_scales, loadings, list(zip(pasts, latents, found, strict=True))
+        # Rows are padded, and then classes go first again.
+        stacked = (
+            padded([own.swapaxes(0, 1) for own in part]) for part in zip(*found, strict=True)
+        )
+        return tuple(latent.new_tensor(np.moveaxis(part, 2, 0).copy()) for part in stacked)
+
+    @staticmethod
+    def backward(context: Any, *pulls: Tensor) -> tuple[None, Tensor, None, None]:
+        log_scales, loadings, patients = context.inputs
+        on_response, on_jacobian = (pull.numpy(force=True) for pull in pulls)
+        gradient = np.zeros_like(log_scales)
+        for rate, nudge in enumerate(NUDGE * np.eye(log_scales.shape[1])):
+            for patient, (past, latent, (response, jacobian)) in enumerate(patients):
+                moved = clearance.linearise(past, log_scales + nudge, loadings, latent)
+                own = np.s_[:, patient, : len(past.solutes)]
+                change = (moved[0] - response) * on_response[own]
+                change += np.vecdot(moved[1] - jacobian, on_jacobian[own])
+                # Rows of no solute do not change, so it is harmless that -1 indexes the last.
+                np.add.at(gradient[:, rate], past.solutes, change.sum(0) / NUDGE)
+        return None, pulls[0].new_tensor(gradient), None, None
