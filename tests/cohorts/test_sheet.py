@@ -5,6 +5,9 @@ from datetime import datetime
 import pytest
 import xlsxwriter
 
+from renalcast.cohorts.mapping import ExportMapping
+from renalcast.cohorts.sheet import open_sheet
+from renalcast.cohorts.tables import Tally
 from renalcast.errors import InvalidCohort
 from tests.cohorts.folders import HEADER, MEASUREMENTS, PATIENTS, TREATMENTS, read
 
@@ -139,3 +142,15 @@ def test_a_workbook_with_local_names(tmp_path):
 def test_a_faulty_mapping_is_named(tmp_path, mapping, message):
     with pytest.raises(InvalidCohort, match=message):
         read(tmp_path, mapping)
+
+
+@pytest.mark.parametrize("cells", [["f", None, "m", "f"] * 5, ["f"] * 5, [None] * 5, []])
+def test_each_distinct_cell_is_converted_once(tmp_path, cells):
+    rows = "".join(f"{number},{cell or ''}\n" for number, cell in enumerate(cells))
+    (tmp_path / "patients.csv").write_text("patient_id,sex\n" + rows)
+    sheet = open_sheet(
+        tmp_path, "patients", {"patient_id": (), "sex": ()}, ExportMapping(), Tally()
+    )
+    converted = []
+    assert sheet.convert("sex", lambda text: converted.extend(text) or text).to_list() == cells
+    assert len(converted) == len(set(cells))

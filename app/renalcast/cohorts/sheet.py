@@ -63,7 +63,8 @@ class Sheet:
         if column not in self:
             return function(pl.Series([None], dtype=pl.String)).new_from_index(0, len(self.frame))
         cells = self.frame[column]
-        if cells.dtype != pl.Categorical:
+        # A dtype with its own categories does not compare equal to `pl.Categorical`.
+        if not isinstance(cells.dtype, pl.Categorical):
             return function(self._cleaned(cells))
         distinct = cells.unique()
         codes = distinct.to_physical().fill_null(2**32 - 1)
