@@ -112,3 +112,16 @@ def test_a_damaged_export_is_refused_by_file_and_line(tmp_path, name, content, c
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InvalidCohort, match=cause):
         import_bulk(tmp_path, KIDNEY)
+
+
+@pytest.mark.parametrize(
+    ("snomed", "untimed", "runs"), [(IHD, True, []), (CRRT, False, [("crrt", 52, 100)])]
+)
+def test_only_continuous_dialysis_left_open_runs_until_discharge(tmp_path, snomed, untimed, runs):
+    stay = resource("Encounter", id="ward", period=period(-100, 0))
+    export = tmp_path / "export.ndjson"
+    export.write_bytes(lines(stay, observation(-46, 4.0), procedure(snomed, -48)))
+    write_cohort(import_bulk(export, KIDNEY)[0], tmp_path / "cohort")
+    [ward] = read_cohort(tmp_path / "cohort", KIDNEY)
+    assert ward.untimed_dialysis is untimed
+    assert [(run.kind, run.start_h, run.end_h) for run in ward.history.treatments] == runs

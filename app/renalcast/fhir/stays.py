@@ -54,17 +54,18 @@ class StayWriter:
         self._names: set[str] = set()
 
     def add(self, person_id: str, chart: Chart) -> None:
-        timed = sorted(self._timed(chart), key=lambda pair: pair[0])
+        stays = _stays(chart, sorted(self._timed(chart), key=lambda pair: pair[0]))
         ends = (procedure.end.last for procedure in chart.procedures if procedure.end)
         starts = (procedure.start.first for procedure in chart.procedures if procedure.start)
-        now = max([*ends, *starts, *(time for time, _ in timed[-1:])], default=0.0)
+        # An open run lasts to the end of its stay, so it must be believable for that long.
+        now = max([*ends, *starts, *(stay.last for stay in stays)], default=0.0)
         dialysis = dialysis_until(now, chart.procedures, longest_runs(self._vocabulary))
         self._leave_out(*chart.omissions, *dialysis.omissions)
         self._leave_out(*(Omission(each.procedure.entry, each.reason) for each in dialysis.untimed))
         used: set[int] = set()
         weighed = (result for result in chart.results if result.signal == WEIGHT)
         weights = [(result.seconds, kg) for result in weighed if (kg := believable_kg(result))]
-        for stay in _stays(chart, timed):
+        for stay in stays:
             name = self._unique(stay.name or person_id)
             first = stay.first - _BEFORE_ADMISSION
             untimed = any(u.first <= stay.last and u.last >= first for u in dialysis.untimed)
