@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +16,7 @@ from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.checkpoints.manifest import FORMAT_VERSION, Manifest
 from renalcast.checkpoints.recipe import first_fault
 from renalcast.errors import InvalidCheckpoint
+from renalcast.staging import staged_folder
 
 MANIFEST, WEIGHTS, CARD = "manifest.json", "weights.safetensors", "MODEL_CARD.md"
 
@@ -102,33 +101,17 @@ def require_free(path: Path, *, replace: bool) -> None:
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path, *, replace: bool = False) -> None:
-    """Write beside `path` and rename, so that the checkpoint appears whole or not at all."""
+    """The checkpoint appears whole or not at all."""
     path = path.resolve()
     require_free(path, replace=replace)
     stated = {"sha256": checkpoint.sha256, **_embedded_manifest(checkpoint.weights)}
-    files = {
-        MANIFEST: json.dumps(stated, indent=1).encode() + b"\n",
-        WEIGHTS: checkpoint.weights,
-        CARD: checkpoint.card.encode(),
-    }
-    new, old = (path.with_name(f".{path.name}.{uuid.uuid4().hex}") for _ in range(2))
     try:
-        new.mkdir(parents=True)
-        for name, content in files.items():
-            with (new / name).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        if replace and path.exists():
-            path.rename(old)
-        new.rename(path)
+        with staged_folder(path, replace=replace) as staging:
+            (staging / MANIFEST).write_bytes(json.dumps(stated, indent=1).encode() + b"\n")
+            (staging / WEIGHTS).write_bytes(checkpoint.weights)
+            (staging / CARD).write_bytes(checkpoint.card.encode())
     except OSError as error:
-        if old.exists():
-            old.rename(path)
         raise InvalidCheckpoint(f"checkpoint {path} cannot be written: {error}") from None
-    finally:
-        shutil.rmtree(new, ignore_errors=True)
-    shutil.rmtree(old, ignore_errors=True)
 
 
 def _is_checkpoint(path: Path) -> bool:

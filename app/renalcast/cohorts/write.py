@@ -1,10 +1,6 @@
 """Writing a cohort: the same tables give the same bytes, and the folder appears whole."""
 
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +8,7 @@ import polars as pl
 from renalcast.cohorts.formats import TableFormat
 from renalcast.cohorts.tables import TABLE_NAMES, CohortTables
 from renalcast.errors import InvalidCohort
+from renalcast.staging import staged_folder
 
 _OWN_FILES = {f"{name}.{ending}" for name in TABLE_NAMES for ending in TableFormat}
 _OWN_FILES |= {f"counterfactuals.{ending}" for ending in TableFormat}
@@ -34,7 +31,7 @@ def write_cohort(
     check_destination(folder, overwrite=overwrite)
     frames = {name: getattr(tables, name) for name in TABLE_NAMES} | dict(extra_tables or {})
     try:
-        with _staged(folder.resolve()) as staging:
+        with staged_folder(folder.resolve(), replace=overwrite, mode=0o700) as staging:
             for name, frame in frames.items():
                 _write_table(frame, staging / f"{name}.{table_format}", table_format)
             for name, text in (extra_texts or {}).items():
@@ -57,27 +54,6 @@ def check_destination(folder: Path, *, overwrite: bool) -> None:
             f"{folder}: holds {foreign[0]}, which is no part of a written cohort and would be "
             "lost; name a new folder"
         )
-
-
-@contextmanager
-def _staged(folder: Path) -> Iterator[Path]:
-    """A scratch folder that takes the place of `folder` once the block has succeeded."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
-    new, old = scratch / "new", scratch / "old"
-    try:
-        new.mkdir(mode=0o700)
-        yield new
-        for path in new.iterdir():
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
-        if folder.exists():
-            folder.rename(old)
-        new.rename(folder)
-    finally:
-        if old.exists() and not folder.exists():
-            old.rename(folder)
-        shutil.rmtree(scratch)
 
 
 def _write_table(frame: pl.DataFrame, path: Path, table_format: TableFormat) -> None:
