@@ -9,20 +9,21 @@ import polars as pl
 
 TABLE_NAMES = ("patients", "measurements", "treatments")
 NOT_MODELLED = ": not a signal of this model"
+# Imports give older ages as this, as the publishers do: they could identify someone.
+OLDEST_YEARS = 90
 
-_MEASUREMENT_SCHEMA = {
-    "patient_id": pl.String,
-    "time_h": pl.Float64,
-    "signal": pl.String,
-    "value": pl.Float64,
-    "unit": pl.String,
-}
-_TREATMENT_SCHEMA = {
-    "patient_id": pl.String,
-    "kind": pl.String,
-    "start_h": pl.Float64,
-    "end_h": pl.Float64,
-}
+MEASUREMENT_SCHEMA = pl.Schema(
+    {
+        "patient_id": pl.String,
+        "time_h": pl.Float64,
+        "signal": pl.String,
+        "value": pl.Float64,
+        "unit": pl.String,
+    }
+)
+TREATMENT_SCHEMA = pl.Schema(
+    {"patient_id": pl.String, "kind": pl.String, "start_h": pl.Float64, "end_h": pl.Float64}
+)
 
 Rows = Iterable[Mapping[str, Any]]
 
@@ -39,8 +40,8 @@ class CohortTables:
     def from_rows(cls, patients: Rows, measurements: Rows, treatments: Rows) -> "CohortTables":
         return cls(
             _frame(patients, {"patient_id": pl.String}),
-            _frame(measurements, _MEASUREMENT_SCHEMA),
-            _frame(treatments, _TREATMENT_SCHEMA),
+            _frame(measurements, MEASUREMENT_SCHEMA),
+            _frame(treatments, TREATMENT_SCHEMA),
         )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from renalcast.clinical.vocabulary import Vocabulary
-from renalcast.cohorts.tables import CohortTables, Tally
+from renalcast.cohorts.tables import MEASUREMENT_SCHEMA, TREATMENT_SCHEMA, CohortTables, Tally
 from renalcast.errors import InvalidCohort
 from renalcast.fhir.chart import read_chart
 from renalcast.fhir.codes import CodeTable, load_codes
@@ -26,19 +26,7 @@ _PATIENTS = pl.Schema(
         "untimed_dialysis": pl.Boolean,
     }
 )
-_MEASUREMENTS = pl.Schema(
-    {
-        "patient_id": pl.String,
-        "time_h": pl.Float64,
-        "signal": pl.String,
-        "value": pl.Float64,
-        "unit": pl.String,
-        "start_h": pl.Float64,
-    }
-)
-_TREATMENTS = pl.Schema(
-    {"patient_id": pl.String, "kind": pl.String, "start_h": pl.Float64, "end_h": pl.Float64}
-)
+_MEASUREMENTS = pl.Schema({**MEASUREMENT_SCHEMA, "start_h": pl.Float64()})
 # Rows as Python objects take several times the memory of a frame.
 _ROWS_AT_ONCE = 100_000
 
@@ -71,7 +59,9 @@ def import_bulk(
     if not export.has_procedures:
         tally.notes.append("The export has no Procedures, so dialysis is unknown in every stay.")
     tally.kept["stays"] = len(rows.patients)
-    treatments = pl.DataFrame(rows.treatments, _TREATMENTS).with_columns(timing=pl.lit("recorded"))
+    treatments = pl.DataFrame(rows.treatments, TREATMENT_SCHEMA).with_columns(
+        timing=pl.lit("recorded")
+    )
     measurements = pl.concat([*frames, _take_measurements(rows)])
     return CohortTables(pl.DataFrame(rows.patients, _PATIENTS), measurements, treatments), tally
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from renalcast.clinical.vocabulary import Vocabulary
-from renalcast.cohorts.tables import Tally
+from renalcast.cohorts.tables import OLDEST_YEARS, Tally
 from renalcast.fhir.chart import Chart
 from renalcast.fhir.dialysis import Run, dialysis_until, longest_runs
 from renalcast.fhir.elements import DAY, HOUR
@@ -22,7 +22,6 @@ Row = dict[str, Any]
 _BEFORE_ADMISSION = DAY
 # Outside any Encounter, a gap this long between results begins a new stay.
 _GAP = 30 * DAY
-_OLDEST_SHOWN = 90
 
 
 @dataclass(slots=True)
@@ -181,7 +180,7 @@ def _details(chart: Chart, stay: _Stay, weights: list[tuple[float, float]]) -> R
     began = stay.first + _BEFORE_ADMISSION
     has_esrd = any(each.first <= began and stay.first < each.last for each in chart.diagnoses)
     return {
-        "age_years": None if age is None else min(age, _OLDEST_SHOWN),
+        "age_years": None if age is None else min(age, OLDEST_YEARS),
         "sex": chart.person.sex,
         "weight_kg": round(min(nearby)[1], 3) if nearby else None,
         "esrd": has_esrd or None,

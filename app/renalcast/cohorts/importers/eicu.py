@@ -7,7 +7,7 @@ import polars as pl
 
 from renalcast.cohorts.importers import tidy
 from renalcast.cohorts.importers.source import Announce, Columns, Source
-from renalcast.cohorts.tables import CohortTables, Tally
+from renalcast.cohorts.tables import OLDEST_YEARS, CohortTables, Tally
 
 _LABS = {
     "creatinine": "creatinine",
@@ -33,7 +33,6 @@ _ON_DIALYSIS = r"renal failure - (hemodialysis|peritoneal dialysis)"
 _SMALLEST_SESSION_ML = 200
 _FEWEST_CRRT_ENTRIES = 3
 _DIALYSIS_TABLES = ("intakeOutput", "treatment", "pastHistory")
-_UNKNOWN_DIALYSIS = "no stay can be called free of dialysis"
 
 _STAY: Columns = {"patientunitstayid": pl.Int32}
 
@@ -64,7 +63,7 @@ def import_eicu(
         "pastHistory",
         {**_STAY, "pasthistorypath": pl.String},
         lambda rows: rows.filter(pl.col("pasthistorypath").str.contains(_ON_DIALYSIS)),
-        without_it=f"ESRD is unknown, and {_UNKNOWN_DIALYSIS}",
+        without_it=f"ESRD is unknown, and {tidy.UNKNOWN_DIALYSIS}",
     )["patientunitstayid"]
     dialysis_volume = path.str.contains(f"{_REMOVED_BY_DIALYSIS}|{_OTHER_DIALYSIS_VOLUME}")
     evidence = [
@@ -86,9 +85,7 @@ def _stays(source: Source) -> pl.DataFrame:
     return rows.drop_nulls("patientunitstayid").select(
         patient_id="patientunitstayid",
         person_id="uniquepid",
-        age_years=pl.col("age")
-        .replace("> 89", str(tidy.OLDEST_YEARS))
-        .cast(pl.Int32, strict=False),
+        age_years=pl.col("age").replace("> 89", str(OLDEST_YEARS)).cast(pl.Int32, strict=False),
         sex=pl.col("gender").replace_strict({"Female": "female", "Male": "male"}, default=None),
         weight_kg="admissionweight",
         discharged_h=pl.col("unitdischargeoffset") / 60,
@@ -155,7 +152,7 @@ def _volumes(source: Source) -> pl.DataFrame:
         lambda rows: rows.filter(pl.col("cellpath").str.contains(wanted)).select(
             *_timed("intakeoutputoffset"), "cellpath", value="cellvaluenumeric"
         ),
-        without_it=f"no urine output, and {_UNKNOWN_DIALYSIS}",
+        without_it=f"no urine output, and {tidy.UNKNOWN_DIALYSIS}",
     )
 
 
@@ -190,7 +187,7 @@ def _treatment_lists(source: Source) -> pl.DataFrame:
             .group_by("patient_id", "time_h")
             .agg(pl.col("crrt", "dialysis").any())
         ),
-        without_it=_UNKNOWN_DIALYSIS,
+        without_it=tidy.UNKNOWN_DIALYSIS,
     ).sort("patient_id", "time_h")
 
 

@@ -79,9 +79,8 @@ def _as_result(signals: dict[int, str]) -> list[str | pl.Expr]:
 
 def _with_flags(mimic: Mimic, dialysed: list[pl.DataFrame]) -> pl.DataFrame:
     """The admissions with `esrd` and `dialysed`, each null where its tables are missing."""
-    unknown = "no stay can be called free of dialysis"
-    diagnoses = mimic.codes("diagnoses_icd", f"ESRD is unknown, and {unknown}")
-    operations = mimic.codes("procedures_icd", unknown)
+    diagnoses = mimic.codes("diagnoses_icd", f"ESRD is unknown, and {tidy.UNKNOWN_DIALYSIS}")
+    operations = mimic.codes("procedures_icd", tidy.UNKNOWN_DIALYSIS)
 
     def coded(table: pl.DataFrame, pattern: str) -> pl.DataFrame:
         return table.filter(pl.col("code").str.contains(pattern))

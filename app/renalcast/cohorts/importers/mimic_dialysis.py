@@ -18,7 +18,7 @@ def read_procedures(mimic: Mimic, tally: Tally) -> pl.DataFrame:
         mimic.procedure_table,
         {"hadm_id": pl.Int32, "itemid": pl.Int32, **texts},
         lambda rows: rows.filter(pl.col("itemid").is_in(list(codes.PROCEDURES))),
-        without_it="no stay can be called free of dialysis",
+        without_it=tidy.UNKNOWN_DIALYSIS,
     )
     require_times(rows.select(instant("starttime")).to_series(), mimic.procedure_table)
     rewritten = pl.col("statusdescription") == "Rewritten"

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from renalcast.cohorts.importers.source import Columns, Source
+from renalcast.cohorts.tables import OLDEST_YEARS
 from renalcast.cohorts.timestamps import hours_between
 from renalcast.errors import InvalidCohort
 
@@ -56,7 +57,7 @@ class Mimic:
             person_id="subject_id",
             sex=pl.col("gender").replace_strict({"F": "female", "M": "male"}, default=None),
             # The oldest are given as 91 in MIMIC-IV and about 300 in MIMIC-III.
-            age_years=age.clip(upper_bound=90),
+            age_years=age.clip(upper_bound=OLDEST_YEARS),
         )
 
     def events(

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from renalcast.cohorts.load import without_implausible_details
-from renalcast.cohorts.tables import CohortTables, Tally, count_by
+from renalcast.cohorts.tables import OLDEST_YEARS, CohortTables, Tally, count_by
 
 # Unit, and the range outside which a value cannot be true.
 SIGNALS = {
@@ -20,12 +20,19 @@ SIGNALS = {
 }
 SIGNAL = pl.Enum(list(SIGNALS))
 VITALS = ("heart_rate", "map")
-OLDEST_YEARS = 90
 SESSION_H = 4.0
 # Entries further apart than this belong to different runs of CRRT.
 MAX_CRRT_GAP_H = 4.0
+UNKNOWN_DIALYSIS = "no stay can be called free of dialysis"
 
-_RUN_COLUMNS = ("patient_id", "kind", "start_h", "end_h", "timing", "effluent_ml_kg_h")
+_RUN_SCHEMA = {
+    "patient_id": pl.Int32,
+    "kind": pl.String,
+    "start_h": pl.Float64,
+    "end_h": pl.Float64,
+    "timing": pl.String,
+    "effluent_ml_kg_h": pl.Float64,
+}
 
 
 def wanted(signals: Mapping[Any, str], *, vitals: bool) -> dict[Any, str]:
@@ -81,7 +88,7 @@ def assemble(
 ) -> CohortTables:
     """`patients` has `dialysed`: whether codes or history show dialysis, or null if unknown."""
     treatments = pl.concat([pl.DataFrame(schema=_RUN_SCHEMA), *runs], how="diagonal_relaxed")
-    treatments = _of_known(treatments.select(_RUN_COLUMNS), patients, "treatments", tally)
+    treatments = _of_known(treatments.select(*_RUN_SCHEMA), patients, "treatments", tally)
     treatments = treatments.with_columns(pl.col("start_h", "end_h").round(3))
     treatments = treatments.unique().sort("patient_id", "start_h", "end_h", "kind", "timing")
     is_timed = pl.col("patient_id").is_in(treatments["patient_id"].implode())
@@ -104,15 +111,6 @@ def assemble(
     tally.kept.update(count_by(measurements, pl.col("signal")))
     tally.kept.update(count_by(treatments, pl.format("{}, {}", "kind", "timing")))
     return CohortTables(patients.sort("patient_id"), measurements, treatments)
-
-
-_RUN_SCHEMA = dict(
-    zip(
-        _RUN_COLUMNS,
-        (pl.Int32, pl.String, pl.Float64, pl.Float64, pl.String, pl.Float64),
-        strict=True,
-    )
-)
 
 
 def _of_known(rows: pl.DataFrame, patients: pl.DataFrame, what: str, tally: Tally) -> pl.DataFrame:
