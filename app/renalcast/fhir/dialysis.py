@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from itertools import accumulate
 
-from renalcast.clinical.vocabulary import Vocabulary
+from renalcast.clinical.vocabulary import TreatmentKind, Vocabulary
 from renalcast.fhir.elements import DAY, HOUR, Moment, part, read_moment, read_period, status_of
 from renalcast.fhir.entries import Entry
 from renalcast.fhir.omissions import AFTER_AS_OF, Omission
@@ -99,12 +99,13 @@ def _whole_day(moment: Moment) -> Moment:
     return Moment(midnight, midnight + DAY)
 
 
+def longest_hours(kind: TreatmentKind) -> float:
+    return kind.max_hours or (math.inf if kind.continuous else _LONGEST_SESSION_H)
+
+
 def longest_runs(vocabulary: Vocabulary) -> dict[str, float]:
     """The seconds that one run of each of a model's kinds can last."""
-    return {
-        name: HOUR * (kind.max_hours or (math.inf if kind.continuous else _LONGEST_SESSION_H))
-        for name, kind in vocabulary.treatments.items()
-    }
+    return {name: HOUR * longest_hours(kind) for name, kind in vocabulary.treatments.items()}
 
 
 def dialysis_until(

@@ -47,9 +47,13 @@ class Snapshot:
     ends_in_doubt: bool = False
 
     @property
+    def recent_runs(self) -> list[Run]:
+        runs = self.dialysis.runs
+        return [run for run in runs if (run.end or self.as_of).timestamp() >= self.window_start]
+
+    @property
     def has_recent_dialysis(self) -> bool:
-        ends = (run.end or self.as_of for run in self.dialysis.runs)
-        return self.known_since is not None or any(e.timestamp() >= self.window_start for e in ends)
+        return self.known_since is not None or bool(self.recent_runs)
 
     def latest_time(self, signal: str) -> datetime | None:
         latest = self._latest(signal)
@@ -127,7 +131,7 @@ def take_snapshot(
     snapshot.omissions = [*chart.omissions, *dialysis.omissions]
     snapshot.weight_kg = weight_kg or _weight_kg(snapshot)
     snapshot.esrd = _has_esrd(snapshot)
-    _add_results(snapshot, vocabulary, is_live)
+    _add_results(snapshot, is_live)
     _keep_within_limits(snapshot, vocabulary.main_signal)
     _mark_untimed_dialysis(snapshot, vocabulary.main_signal)
     return snapshot
@@ -172,7 +176,7 @@ def _has_esrd(snapshot: Snapshot) -> bool | None:
     return found
 
 
-def _add_results(snapshot: Snapshot, vocabulary: Vocabulary, is_live: bool) -> None:
+def _add_results(snapshot: Snapshot, is_live: bool) -> None:
     now, dated = snapshot.as_of.timestamp(), []
     for result in snapshot.chart.results:
         moment = result.moment
@@ -180,7 +184,7 @@ def _add_results(snapshot: Snapshot, vocabulary: Vocabulary, is_live: bool) -> N
             continue
         if moment is not None and moment.first > now:
             snapshot.omissions.append(result.omitted(AFTER_AS_OF))
-        elif flaw := result.flaw or _refusal(result, vocabulary):
+        elif flaw := result.flaw or _refusal(result, snapshot.vocabulary):
             _set_aside(snapshot, result, flaw)
         elif moment is not None and moment.exact is not None:
             snapshot.results.append(result)

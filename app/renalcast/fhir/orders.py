@@ -9,6 +9,7 @@ from typing import Any
 
 from renalcast.clinical.vocabulary import TreatmentKind, Vocabulary
 from renalcast.fhir.codes import CodeTable, Concept
+from renalcast.fhir.dialysis import longest_hours
 from renalcast.fhir.elements import (
     HOUR,
     Moment,
@@ -171,7 +172,7 @@ class _Schedule:
         duration = {"value": self._repeat.get("duration")}
         stated = _hours_of(duration, self._repeat.get("durationUnit"))
         stated = stated or _hours_of(part(order.get("quantityQuantity")))
-        longest_h = self._kind.max_hours or (math.inf if self._kind.continuous else 24.0)
+        longest_h = longest_hours(self._kind)
         if stated and stated > longest_h:
             raise UnreadableOrder(f"the order is for a session of over {longest_h:g} h")
         if stated or self._kind.continuous:

@@ -182,7 +182,7 @@ def to_request(
         }
     )
     ignored = [omission.as_ignored() for omission in snapshot.omissions]
-    return Reading(request, ignored, chart_cautions(snapshot, vocabulary, no_dialysis), snapshot)
+    return Reading(request, ignored, chart_cautions(snapshot, no_dialysis), snapshot)
 
 
 def _patient(

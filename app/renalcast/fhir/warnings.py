@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from renalcast.clinical.kidneys import POTASSIUM
 from renalcast.clinical.units import conversion_factor
-from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.fhir.codes import UNLISTED_DIALYSIS, UNLISTED_TEST
 from renalcast.fhir.elements import DAY, status_of
 from renalcast.fhir.entries import Entry
@@ -21,10 +20,10 @@ _LONG_RUN = 30 * DAY
 _ADD_THE_CODE = "If it is, add its code to the site's code table."
 
 
-def chart_cautions(snapshot: Snapshot, vocabulary: Vocabulary, no_dialysis: bool) -> list[Caution]:
+def chart_cautions(snapshot: Snapshot, no_dialysis: bool) -> list[Caution]:
     found = [
-        *_unusable_results(snapshot, vocabulary),
-        *_dialysis(snapshot, vocabulary, no_dialysis),
+        *_unusable_results(snapshot),
+        *_dialysis(snapshot, no_dialysis),
         *_results(snapshot),
         *_left_out(snapshot),
     ]
@@ -33,9 +32,9 @@ def chart_cautions(snapshot: Snapshot, vocabulary: Vocabulary, no_dialysis: bool
     return [{"code": code, "message": message} for code, message in found]
 
 
-def _unusable_results(snapshot: Snapshot, vocabulary: Vocabulary) -> Cautions:
+def _unusable_results(snapshot: Snapshot) -> Cautions:
     """The newest result matters most, and a bound such as "over 7" may be the worst news."""
-    for name, signal in vocabulary.signals.items():
+    for name, signal in snapshot.vocabulary.signals.items():
         result = None if signal.collected else snapshot.newest_unusable(name)
         if result is None:
             continue
@@ -47,23 +46,18 @@ def _unusable_results(snapshot: Snapshot, vocabulary: Vocabulary) -> Cautions:
         yield "latest-result-left-out", f"The newest {name} was not used: {result.flaw}."
 
 
-def _dialysis(snapshot: Snapshot, vocabulary: Vocabulary, no_dialysis: bool) -> Cautions:
+def _dialysis(snapshot: Snapshot, no_dialysis: bool) -> Cautions:
     if snapshot.known_since is not None:
         recent = (each for each in snapshot.dialysis.untimed if each.last >= snapshot.window_start)
         reasons = "; ".join(sorted({each.reason for each in recent}))
         message = f"A dialysis record could not be timed ({reasons}). No length was assumed."
         if snapshot.ends_in_doubt:
             message += (
-                f" That dialysis may have come after the latest {vocabulary.main_signal}, so the "
-                "true level may be well below this forecast. Repeat the test."
+                f" That dialysis may have come after the latest {snapshot.vocabulary.main_signal}, "
+                "so the true level may be well below this forecast. Repeat the test."
             )
         yield "untimed-dialysis", message
-    recent_runs = [
-        run
-        for run in snapshot.dialysis.runs
-        if (run.end or snapshot.as_of).timestamp() >= snapshot.window_start
-    ]
-    if any(run.is_unconfirmed for run in recent_runs):
+    if any(run.is_unconfirmed for run in snapshot.recent_runs):
         yield "unconfirmed-dialysis", "Dialysis whose status is unknown was taken as given."
     if no_dialysis and snapshot.has_recent_dialysis:
         message = "no_dialysis was stated, but the chart records dialysis, and the chart was used."
