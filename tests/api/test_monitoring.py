@@ -5,10 +5,10 @@ import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.drift import monitored, ward_requests
-from renalcast.audit import monitoring_scoring as scoring
 from renalcast.audit.database import Database
-from renalcast.audit.monitoring_store import Scope, latest_scores
-from renalcast.audit.monitoring_tables import examined
+from renalcast.audit.monitoring import scoring
+from renalcast.audit.monitoring.store import Scope, latest_scores
+from renalcast.audit.monitoring.tables import examined
 from renalcast.audit.tables import records
 from tests.builders import RISE, SESSION, STOP, at, body, result, results, treatment, urine
 from tests.checkpoint_copies import save_variant

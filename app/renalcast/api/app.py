@@ -16,13 +16,13 @@ from renalcast.api import (
     fhir,
     forecasts,
     links,
-    monitoring,
     page,
     records,
     status,
 )
 from renalcast.api.cds.cors import EhrCors
 from renalcast.api.middleware import VisitMiddleware
+from renalcast.api.monitoring import routes as monitoring
 from renalcast.api.openapi import complete_openapi
 from renalcast.api.problems import problem_response
 from renalcast.api.service import Service

@@ -5,7 +5,8 @@ from renalcast.api.cds.ehr import Ehr
 from renalcast.api.forecaster import Forecaster
 from renalcast.api.limits import Queue, Rates
 from renalcast.api.metrics import Metrics
-from renalcast.api.monitor import CalibrationMetrics, Monitor
+from renalcast.api.monitoring.metrics import CalibrationMetrics
+from renalcast.api.monitoring.monitor import Monitor
 from renalcast.api.recorder import Recorder
 from renalcast.api.settings import MEGABYTE, Settings
 from renalcast.api.shelf import Shelf

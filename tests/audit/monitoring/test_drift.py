@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from renalcast.audit.monitoring_drift import LATEST_RESULTS, alarms
+from renalcast.audit.monitoring.drift import LATEST_RESULTS, alarms
 from tests.builders import AS_OF
 
 STEP = timedelta(minutes=20)

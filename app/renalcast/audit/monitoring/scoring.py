@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from renalcast.audit.monitoring_store import Answered, Score
+from renalcast.audit.monitoring.store import Answered, Score
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.clinical.history import Floats, History, Series
 from renalcast.cohorts.requests import treatment_given

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 
 from renalcast.audit.database import insert_if_absent
-from renalcast.audit.monitoring_tables import examined, scores, turns
+from renalcast.audit.monitoring.tables import examined, scores, turns
 from renalcast.audit.tables import records
 
 # Replicas commit out of order, so a record can appear this far behind the newest.

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import polars as pl
 
-from renalcast.audit.monitoring_store import Score
+from renalcast.audit.monitoring.store import Score
 from renalcast.evaluation.bootstrap import Bootstrap, Figure, mean_of
 from renalcast.evaluation.measures import OBSERVED, error_of
 
@@ -66,8 +66,8 @@ def _summary(scores: Sequence[Score]) -> SignalSummary:
     rows = rows.rename({"patient": "person"})
     bootstrap = Bootstrap(rows["person"])
 
-    def groups(name: pl.Expr, latest: int = MAX_PERIODS) -> list[Group]:
-        parts = rows.with_columns(name=name).partition_by("name")[-latest:]
+    def groups(name: pl.Expr) -> list[Group]:
+        parts = rows.with_columns(name=name).partition_by("name")[-MAX_PERIODS:]
         return [
             Group(
                 own["name"][0],

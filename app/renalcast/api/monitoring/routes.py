@@ -13,8 +13,8 @@ from renalcast.api.bodies import json_response
 from renalcast.api.context import service_of
 from renalcast.api.page import PAGE_HEADERS
 from renalcast.api.problems import KEY_PROBLEMS
-from renalcast.audit import monitoring_store as store
-from renalcast.audit.monitoring_drift import Alarm, alarms
+from renalcast.audit.monitoring import store
+from renalcast.audit.monitoring.drift import Alarm, alarms
 from renalcast.forecasts.fields import Time
 from renalcast.web import STATIC_DIR
 
@@ -78,6 +78,6 @@ async def monitoring_page() -> Response:
 
 def _summarise(scores: list[store.Score]) -> list[Any]:
     # Polars costs tens of megabytes, which a worker that is never asked need not carry.
-    from renalcast.audit.monitoring_summary import summarise
+    from renalcast.audit.monitoring.summary import summarise
 
     return summarise(scores)

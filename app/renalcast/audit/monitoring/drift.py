@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from scipy.special import ndtri
 
-from renalcast.audit.monitoring_store import Score
+from renalcast.audit.monitoring.store import Score
 
 # The latest results are watched, and the days before them, so that a flag outlasts a busy weekend.
 LATEST_RESULTS = 1_000
@@ -22,6 +22,10 @@ MIN_PATIENTS = 10
 # would otherwise pass for drift, and hide an assay that has shifted down.
 EARLY_H = 60.0
 _THRESHOLD = 10.0
+
+
+def in_90_band(rank: float) -> bool:
+    return 0.05 <= rank <= 0.95
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +44,7 @@ class _Test:
 _TESTS = (
     _Test("results ran higher than forecast", ndtri, 0.6, 1.0),
     _Test("results ran lower than forecast", lambda rank: -ndtri(rank), 0.6, 0.45),
-    _Test("results fell outside the 90% band", lambda rank: abs(rank - 0.5) > 0.46, 0.33, 0.5),
+    _Test("results fell outside the 90% band", lambda rank: not in_90_band(rank), 0.33, 0.5),
 )
 
 

@@ -1,0 +1,1 @@
+"""Live calibration in a worker: the background scoring, its gauges and its routes."""

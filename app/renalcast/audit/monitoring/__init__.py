@@ -1,0 +1,1 @@
+"""Live calibration: scoring served forecasts by the results in later requests."""
