@@ -1,3 +1,4 @@
+import re
 import struct
 from xml.etree import ElementTree
 
@@ -6,7 +7,7 @@ import pytest
 from renalcast.forecasts.request import parse_request
 from renalcast.forecasts.service import forecast
 from renalcast.web.plot import InvalidPlot, picture_svg, write_plot
-from tests.builders import KIDNEY, SESSION, at, body, on_crrt, result, results
+from tests.builders import KIDNEY, SESSION, at, body, on_crrt, result, results, treatment
 
 
 @pytest.fixture
@@ -42,6 +43,21 @@ def test_units_and_clock_follow_the_request(exchange):
     text = words(drawn(exchange(body(measurements, as_of="2026-03-04T03:00:00-05:00"))))
     assert "µmol/L" in text and "mg/dL" not in text
     assert any("4 Mar 2026, 03:00 (UTC-05:00)" in each for each in text)
+
+
+@pytest.mark.parametrize(
+    ("measurements", "treatments", "first_tick"),
+    [
+        (results([1, 2]), [], "−12 h"),
+        (results([1, 2, 3, 3, 3, 3, 3, 3], last=72), [], "−12 h"),
+        ([result(-2000, 1), *results([1, 2])], [], "−12 h"),
+        ([result(-2000, 1), *results([1, 2])], [treatment("ihd", -48, -44)], "−48 h"),
+    ],
+)
+def test_the_time_axis_spans_only_what_is_drawn(exchange, measurements, treatments, first_tick):
+    text = words(drawn(exchange(body(measurements, treatments, plans=[SESSION]))))
+    ticks = [each for each in text if re.fullmatch(r"[−+]\d+ h", each)]
+    assert (ticks[0], ticks[-1]) == (first_tick, "+72 h")
 
 
 def test_a_hostile_name_stays_text(exchange):

@@ -1,18 +1,18 @@
 // What there is to draw: a request and its answer, in hours from "now" and in the units on show.
 
 import { HOUR_MS } from "./format.js";
-import { planStyle } from "./shapes.js";
+import { clamp, planStyle } from "./shapes.js";
 import { factorTo, findUnit, shownUnit } from "./units.js";
 
 const WEEK_H = 168;
 // The axis holds still while "now" goes back this far, and follows it from there.
 const STILL_H = 48;
+const MARGIN_H = 4;
 const LONGEST_COLLECTION_H = 24;
 
 /**
  * `view` has `glossary`, `system`, `offsetAt(ms)` in minutes from UTC and, where "now" can be
- * moved, `presentMs`: the end of the record. `pastH` shortens
- * the week of history that is drawn.
+ * moved, `presentMs`: the end of the record. `pastH` shortens the week of history that is drawn.
  */
 export function buildScene(request, answer, view) {
   const nowMs = Date.parse(answer.as_of);
@@ -22,7 +22,10 @@ export function buildScene(request, answer, view) {
   const panels = Object.keys(view.glossary.signals)
     .sort((a, b) => (b === view.glossary.main_signal) - (a === view.glossary.main_signal))
     .map((name) => buildPanel(name, request, answer, view, hourOf));
-  const span = timeSpan(panels[0].results, view.pastH ?? WEEK_H, presentH, horizonH);
+  const given = request.history.treatments.map((run) =>
+    givenRun(run, hourOf, presentH, view.glossary),
+  );
+  const span = timeSpan(panels, given, presentH, horizonH, view);
   for (const panel of panels) {
     panel.results = panel.results.filter(({ hour }) => hour >= span[0] && hour <= span[1]);
   }
@@ -35,9 +38,7 @@ export function buildScene(request, answer, view) {
     offsetAt: view.offsetAt,
     model: answer.model,
     panels: panels.filter((panel) => panel.results.length || panel.curves.length),
-    given: request.history.treatments
-      .map((run) => givenRun(run, hourOf, presentH, view.glossary))
-      .filter((run) => run.end >= span[0] && run.start <= span[1]),
+    given: given.filter((run) => run.end >= span[0] && run.start <= span[1]),
     unknownUntilH: knownSince ? hourOf(knownSince) : null,
     plans: answer.plans.map((plan, index) => planLane(plan, index, answer, view.glossary)),
   };
@@ -53,12 +54,28 @@ export function recordEndMs({ as_of, history }) {
   return times.map(Date.parse).reduce((latest, ms) => (ms > latest ? ms : latest), -Infinity);
 }
 
-function timeSpan(results, pastH, presentH, horizonH) {
-  const endH = Math.min(presentH, STILL_H);
-  const firstH = results.length ? results[0].hour - 4 : 0;
-  const latestH = (results.findLast(({ hour }) => hour <= 0)?.hour ?? 0) - 4;
-  const wantedH = Math.max(firstH, endH - pastH);
-  return [Math.min(wantedH, latestH, endH - 0.7 * horizonH, -12), endH + horizonH];
+/** Some past is always drawn, even if it is empty: the plans' names stand to the left of "now". */
+function timeSpan(panels, given, presentH, horizonH, { presentMs, pastH = WEEK_H }) {
+  const stillH = Math.min(presentH, STILL_H);
+  const startH = Math.min(historyStartH(panels, given, stillH - pastH), -12);
+  if (presentMs !== undefined) {
+    return [Math.min(startH, stillH - 0.7 * horizonH), stillH + horizonH];
+  }
+  // In a file "now" cannot move, so no room is kept for that.
+  const endH = clamp(presentH, horizonH, stillH + horizonH);
+  return [Math.min(startH, -0.2 * endH), endH];
+}
+
+/** Just before the first thing to draw since `oldestH`. The latest main result always shows. */
+function historyStartH(panels, given, oldestH) {
+  const main = panels[0].results;
+  const firstDrawnH = Math.min(
+    ...panels.map(({ results }) => results.find(({ hour }) => hour >= oldestH)?.hour ?? 0),
+    ...given.filter(({ end }) => end >= oldestH).map(({ start }) => start),
+  );
+  const firstH = Math.max(main[0]?.hour ?? 0, firstDrawnH);
+  const latestH = main.findLast(({ hour }) => hour <= 0)?.hour ?? 0;
+  return Math.min(Math.max(firstH - MARGIN_H, oldestH), latestH - MARGIN_H);
 }
 
 export const shortName = ({ kind }, glossary) => glossary.treatments[kind]?.short ?? kind;
