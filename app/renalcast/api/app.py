@@ -12,7 +12,6 @@ from starlette.exceptions import HTTPException
 
 from renalcast.api import (
     batch,
-    cds_hooks,
     fhir,
     forecasts,
     links,
@@ -20,6 +19,7 @@ from renalcast.api import (
     records,
     status,
 )
+from renalcast.api.cds import routes as cds_hooks
 from renalcast.api.cds.cors import EhrCors
 from renalcast.api.middleware import VisitMiddleware
 from renalcast.api.monitoring import routes as monitoring

@@ -18,7 +18,7 @@ _ALGORITHM = "HS256"
 router = APIRouter(include_in_schema=False)
 
 
-async def signed_link(http: Request, forecast_id: str, base_url: str) -> str:
+def signed_link(http: Request, forecast_id: str, base_url: str) -> str:
     service = service_of(http)
     lifetime = timedelta(minutes=service.settings.link_minutes)
     return sign(forecast_id, base_url, service.link_secret, lifetime)

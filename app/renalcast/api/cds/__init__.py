@@ -1,1 +1,1 @@
-"""What the CDS Hooks door needs: its calls, prefetch, cards and client tokens."""
+"""The CDS Hooks door: its routes, calls, prefetch, cards and client tokens."""

@@ -7,14 +7,9 @@ from fastapi import Request
 
 from renalcast.api.answering import forecast_and_record
 from renalcast.api.cds.calls import Extension, HookCall
-from renalcast.api.cds.cards import (
-    Card,
-    forecast_card,
-    has_unread_rise,
-    is_worth_a_card,
-    no_forecast_card,
-)
+from renalcast.api.cds.cards import Card, forecast_card, no_forecast_card
 from renalcast.api.cds.prefetch import Gathered, Gatherer
+from renalcast.api.cds.triage import has_unread_rise, is_worth_a_card
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.links import signed_link
 from renalcast.api.problems import Refusal
@@ -70,7 +65,7 @@ async def cards_for(http: Request, call: HookCall) -> list[Card]:
     answer = (await forecast_and_record(http, reading.request, amend=reading.amend)).answer
     if not orders and not is_worth_a_card(snapshot, answer):
         return []
-    link = await signed_link(http, answer["id"], service.settings.public_url or str(http.base_url))
+    link = signed_link(http, answer["id"], service.settings.public_url or str(http.base_url))
     return [forecast_card(answer, snapshot, link, notes, _gaps(gathered, snapshot))]
 
 

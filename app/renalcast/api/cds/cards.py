@@ -1,4 +1,4 @@
-"""An answer as a card, and the rule for when one is worth a clinician's attention."""
+"""An answer as a CDS Hooks card."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from renalcast.api.cds.triage import alerts_for
 from renalcast.clinical.units import conversion_factor
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.fhir.history import Snapshot
@@ -17,21 +18,6 @@ _SHOWN_HOURS = (24, 48, 72)
 _BAND = 0.9
 _MAX_SUMMARY = 139
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#!]")
-_URGENT = {
-    "high-potassium": "High potassium",
-    "unrecorded-dialysis": "Unrecorded dialysis likely",
-    "unknown-dialysis-code": "Possible dialysis was not counted",
-}
-_DOUBTED_RISE = "The newest creatinine jumped, and the forecast leaves it out"
-_NOT_THE_KIDNEYS = "The creatinine level may not reflect the kidneys"
-# After these, a level in the summary would falsely reassure, so this is said in its place.
-_CAVEATS = {
-    _URGENT["unrecorded-dialysis"]: _NOT_THE_KIDNEYS,
-    _URGENT["unknown-dialysis-code"]: _NOT_THE_KIDNEYS,
-    _DOUBTED_RISE: "Repeat the test",
-}
-# With one result there is no stage, but this level is no quiet kidney either.
-_HIGH_CREATININE_MG_DL = 4.0
 _SYSTEM = "urn:renalcast:cds"
 _OVERRIDE_REASONS = {
     "not-relevant": "Not relevant to this patient",
@@ -73,40 +59,11 @@ class Cards(TypedDict):
     cards: list[Card]
 
 
-def is_worth_a_card(snapshot: Snapshot, answer: Answer) -> bool:
-    """On opening a chart: only for injured, dialysed or doubtful kidneys."""
-    stage = answer["assessment"].get("aki_stage")
-    codes = {warning["code"] for warning in answer["warnings"]}
-    if stage or snapshot.has_recent_dialysis or not codes.isdisjoint(_URGENT):
-        return True
-    if has_unread_rise(snapshot) or _has_doubted_rise(snapshot, answer):
-        return True
-    return stage is None and not snapshot.esrd and snapshot.latest_level() >= _HIGH_CREATININE_MG_DL
-
-
-def has_unread_rise(snapshot: Snapshot) -> bool:
-    """Whether the newest creatinine is a number that could not be used, and may be high."""
-    result = snapshot.newest_unusable(snapshot.vocabulary.main_signal)
-    return result is not None and result.value > 0 and "<" not in result.comparator
-
-
-def _has_doubted_rise(snapshot: Snapshot, answer: Answer) -> bool:
-    """Whether the model set the newest creatinine aside as too high to believe. It may be real."""
-    signal, newest = snapshot.vocabulary.main_signal, snapshot.latest_result()
-    believed = answer["plans"][0]["signals"][signal]["median"][0]
-    is_left_out = any(each["path"] == newest.path for each in answer["ignored"])
-    return is_left_out and answer["data_used"]["last_results"][signal]["value"] > believed
-
-
 def forecast_card(
     answer: Answer, snapshot: Snapshot, link: str, order_notes: list[str], data_notes: list[str]
 ) -> Card:
-    urgent = [_URGENT[each["code"]] for each in answer["warnings"] if each["code"] in _URGENT]
-    if has_unread_rise(snapshot):
-        urgent.append("The newest creatinine was not usable")
-    if _has_doubted_rise(snapshot, answer):
-        urgent.append(_DOUBTED_RISE)
     signal, stage = snapshot.vocabulary.main_signal, answer["assessment"].get("aki_stage") or 0
+    alerts = alerts_for(snapshot, answer)
     levels = _Levels(answer, snapshot.vocabulary)
     blocks = [
         "\n".join(_warnings(answer, snapshot.vocabulary)),
@@ -119,10 +76,11 @@ def forecast_card(
         f"**Data used.** {_as_text(' '.join([*_data_used(answer, signal), *data_notes]))}",
         f"**Model and limits.** {_as_text(' '.join(_limits(answer)))}",
     ]
-    outlook = next((_CAVEATS[each] for each in urgent if each in _CAVEATS), levels.headline())
-    summary = _fitted([*urgent, *([f"AKI stage {stage}"] if stage else []), outlook])
+    outlook = next((alert.caveat for alert in alerts if alert.caveat), levels.headline())
+    findings = [alert.finding for alert in alerts]
+    summary = _fitted([*findings, *([f"AKI stage {stage}"] if stage else []), outlook])
     card = _card(answer["id"], summary, "\n\n".join(filter(None, blocks)))
-    card["indicator"] = "warning" if urgent or stage >= 2 else "info"
+    card["indicator"] = "warning" if alerts or stage >= 2 else "info"
     card["links"] = [{"label": "Open the plotted forecast", "url": link, "type": "absolute"}]
     return card
 

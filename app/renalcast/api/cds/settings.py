@@ -65,12 +65,12 @@ class TrustedClient(BaseModel):
     def _has_keys(self) -> Self:
         if self.jwks_url is None and self.jwks_file is None:
             raise ValueError("give each client a jwks_url or a jwks_file")
-        if self.jwks_url is not None and not _is_private(HttpUrl(self.jwks_url)):
+        if self.jwks_url is not None and not _is_https_or_loopback(HttpUrl(self.jwks_url)):
             raise ValueError("a jwks_url must use https, or anyone on the path could swap the keys")
         return self
 
 
-def _is_private(url: HttpUrl) -> bool:
+def _is_https_or_loopback(url: HttpUrl) -> bool:
     with suppress(ValueError):
         return url.scheme == "https" or ipaddress.ip_address(url.host or "").is_loopback
     return False

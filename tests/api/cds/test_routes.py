@@ -7,8 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import sqlalchemy as sa
 
+from renalcast.audit.card_feedback import card_feedback
 from renalcast.audit.database import Database
-from renalcast.audit.hooks import card_feedback
 from renalcast.audit.tables import records
 from renalcast.fhir.example import EXAMPLE_HOOK_CALL
 from tests.api.cds.ehr import MISSING, SERVICE, call
@@ -202,7 +202,7 @@ def test_feedback_is_stored_once_and_goes_when_its_forecast_is_purged(make_clien
 
 
 def test_the_manuals_example_gives_a_card(client):
-    manual = (Path(__file__).parents[2] / "docs/ehr.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/ehr.md").read_text()
     path, body = re.search(r"curl -s localhost:8000(\S+) .*? -d '(.*?)'", manual, re.S).groups()
     assert path == SERVICE
     assert len(cards(client, json.loads(body))) == 1

@@ -8,14 +8,14 @@ from typing_extensions import TypedDict
 from renalcast.api.auth import bearer_token, may_audit
 from renalcast.api.bodies import json_response, read_json
 from renalcast.api.cds.advice import cards_for
+from renalcast.api.cds.auth import authenticate
 from renalcast.api.cds.calls import CardFeedback, FeedbackCall, Hook, HookCall
 from renalcast.api.cds.cards import Cards
-from renalcast.api.cds.ehr import authenticate
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.openapi import json_body
 from renalcast.api.problems import BODY_PROBLEMS, KEY_PROBLEMS, problem_responses
 from renalcast.api.records import read_forecast
-from renalcast.audit.hooks import Feedback, add_feedback, feedback_on
+from renalcast.audit.card_feedback import Feedback, add_feedback, feedback_on
 from renalcast.fhir.example import EXAMPLE_HOOK_CALL
 from renalcast.forecasts.fields import parse_body
 
