@@ -17,6 +17,7 @@ from tests.fhir.resources import (
     CRRT,
     IHD,
     POTASSIUM,
+    URINE,
     bundle,
     creatinines,
     observation,
@@ -86,6 +87,36 @@ def test_a_card_gives_the_recorded_numbers_the_data_the_model_and_a_link(client)
     link = parse_qs(urlsplit(card["links"][0]["url"]).fragment)
     bearer = {"Authorization": f"Bearer {link['token'][0]}"}
     assert client.get(f"/page/links/{card['uuid']}", headers=bearer).json()["response"] == answer
+
+
+@pytest.mark.parametrize(
+    ("other", "signals"),
+    [
+        (observation(-24, 4.5, POTASSIUM, "mmol/L"), ["creatinine", "potassium"]),
+        (observation(-25, 4.5, POTASSIUM, "mmol/L"), ["creatinine"]),
+        (
+            observation(None, 90, URINE, "mL", effectivePeriod=period(-30, -24)),
+            ["creatinine", "urine_output"],
+        ),
+    ],
+)
+def test_the_link_has_every_fresh_signal_and_the_card_is_no_different(client, other, signals):
+    (card,) = cards(client, undialysed(*RISING, other))
+    request, answer = stored(client, card).values()
+    assert list(answer["plans"][0]["signals"]) == signals
+
+    alone = client.post("/v1/forecasts", json=request | {"signals": None}).json()
+    assert answer["warnings"] == alone["warnings"]
+    median, median_alone = (
+        each["plans"][0]["signals"]["creatinine"]["median"] for each in (answer, alone)
+    )
+    assert median == pytest.approx(median_alone, abs=0.001)
+
+
+def test_a_result_from_before_untimed_dialysis_is_not_fresh(client):
+    labs = bundle(*RISING, observation(-20, 4.5, POTASSIUM, "mmol/L"))
+    (card,) = cards(client, call(labs=labs, dialysis=bundle(procedure(IHD, -18))))
+    assert stored(client, card)["request"]["signals"] == ["creatinine"]
 
 
 @pytest.mark.parametrize(

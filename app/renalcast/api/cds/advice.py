@@ -1,7 +1,7 @@
 """From one hook call to its cards, by way of the one forecast function."""
 
 import asyncio
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from fastapi import Request
 
@@ -29,6 +29,8 @@ from renalcast.forecasts.request import ForecastOptions
 
 # Reading fewer entries than this is quicker than handing them to a thread.
 _FEW_ENTRIES = 200
+# Forecasting a signal with no result this recent would put a warning about it on the card.
+_FRESH = timedelta(hours=24)
 
 
 async def cards_for(http: Request, call: HookCall) -> list[Card]:
@@ -51,12 +53,12 @@ async def cards_for(http: Request, call: HookCall) -> list[Card]:
     if snapshot.chart.person.died <= as_of.timestamp():
         await _note(http, call, "the patient is recorded as deceased")
         return []
+    stated["signals"] = _signals_to_plot(snapshot)
+    notes: list[str] = []
     try:
-        notes: list[str] = []
         if orders:
-            plans, notes = plans_for(orders, snapshot, vocabulary, options.horizon_hours)
-            options = parse_body(ForecastOptions, stated | {"plans": plans})
-        reading = to_request(snapshot, options, vocabulary)
+            stated["plans"], notes = plans_for(orders, snapshot, vocabulary, options.horizon_hours)
+        reading = to_request(snapshot, parse_body(ForecastOptions, stated), vocabulary)
     except (NothingToForecast, UnreadableOrder) as fault:
         uuid = await _note(http, call, str(fault))
         is_expected = orders or snapshot.has_recent_dialysis or has_unread_rise(snapshot)
@@ -114,6 +116,16 @@ def _read(
 
 def _wrong_patient(field: str) -> Refusal:
     return Refusal(412, "wrong-patient", f"{field}: it is not about context.patientId.")
+
+
+def _signals_to_plot(snapshot: Snapshot) -> list[str]:
+    """A card gives the main signal alone, but its link shows the whole stored answer."""
+    vocabulary = snapshot.vocabulary
+    since = snapshot.as_of - _FRESH
+    since = max(since, snapshot.known_since or since)
+    latest = {name: snapshot.latest_time(name) for name in vocabulary.signals}
+    fresh = [name for name, time in latest.items() if time and time >= since]
+    return list(dict.fromkeys([vocabulary.main_signal, *fresh]))
 
 
 def _gaps(gathered: Gathered, snapshot: Snapshot) -> list[str]:
