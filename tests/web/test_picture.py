@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from renalcast.web.examples import EXAMPLES
 from tests.api.cds.ehr import SERVICE, call
 from tests.builders import SESSION, on_crrt, result
-from tests.fhir.resources import bundle, creatinines, observation
+from tests.fhir.resources import POTASSIUM, bundle, creatinines, observation
 
 HOSTILE = "<img src=x onerror=alert(1)></text><script>alert(1)</script>\"'&amp;"
 
@@ -52,13 +52,17 @@ def test_the_answer_is_spelled_out_beside_the_picture(page):
 
 def test_a_cards_link_speaks_to_a_clinician(blank, sites):
     urine_tests = [observation(-hour, 50, "2161-8") for hour in range(1, 6)]
-    labs = bundle(*creatinines([2.0, 2.4, 19.0, 3.2, 3.6]), *urine_tests)
+    potassium = observation(-1, 5.2, POTASSIUM, "mmol/L")
+    labs = bundle(*creatinines([2.0, 2.4, 19.0, 3.2, 3.6]), potassium, *urine_tests)
     hook = httpx.post(sites.open + SERVICE, json=call(labs=labs, dialysis=None))
     page = blank.visit(hook.json()["cards"][0]["links"][0]["url"])
     for index, title in enumerate(["No dialysis", "IHD now", "CRRT now"]):
         expect(page.curve(index)).to_have_attribute("data-plan", title)
         expect(page.field(f"plans[{index}].name")).to_have_value(title)
+    expect(page.chart.locator('[data-signal="potassium"] [data-plan]')).to_have_count(3)
     main = page.tab.get_by_role("main")
+    expect(main.locator(".line.item strong").first).to_contain_text("%")
+    expect(main.locator(".line .muted").first).to_contain_text("90% band")
     expect(main).to_contain_text("not in blood (5 entries)")
     expect(page.tab.locator("#warnings")).to_contain_text("set aside")
     assert not re.findall(r'\w_\w|\[\d|Observation|ihd|"none"', main.inner_text())

@@ -4,7 +4,7 @@ from typing import Any
 
 from renalcast.clinical import units
 from renalcast.clinical.vocabulary import Signal, Vocabulary
-from renalcast.web.wording import plan_titles, short_name
+from renalcast.web.wording import plan_rewordings, plan_titles, short_name
 
 _LABELS = {"bun": "BUN"}
 _SI = {
@@ -14,13 +14,17 @@ _SI = {
 
 
 def glossary(vocabulary: Vocabulary) -> dict[str, Any]:
+    titles = {
+        name: title[:1].upper() + title[1:] for name, title in plan_titles(vocabulary).items()
+    }
     return vocabulary.model_dump(mode="json") | {
         "signals": {name: _signal(name, signal) for name, signal in vocabulary.signals.items()},
         "treatments": {
             name: kind.model_dump() | {"short": short_name(name, kind.label)}
             for name, kind in vocabulary.treatments.items()
         },
-        "plan_titles": plan_titles(vocabulary),
+        "plan_titles": titles,
+        "plan_rewordings": plan_rewordings(titles),
     }
 
 

@@ -1,12 +1,21 @@
-"""The API's messages name its fields. The page and the cards use a clinician's words."""
+"""The API's messages name its fields. The page and the cards use a clinician's words.
+
+Every rewording is here. The page is sent them, and applies them in `static/picture/wording.js`.
+"""
 
 import re
+from collections.abc import Iterable, Mapping
 
 from renalcast.clinical.kidneys import about_kidneys
 from renalcast.clinical.vocabulary import Vocabulary
 
-# Applied in order, here and by the page: so no flags, and no groups in a replacement.
-REWORDINGS = [
+# A pattern that Python and JavaScript read alike, and the plain text to put in its place.
+Rewording = tuple[str, str]
+
+# How the one assumption that a card has room for begins.
+WEIGHT_ASSUMED = "Weight"
+
+REWORDINGS: list[Rewording] = [
     (r" \([\w.]+\[\d+\][^()]*\)", ""),
     (r" \((effectiveDateTime|dataAbsentReason)\)(; issued is only its release)?", ""),
     (r" \(by default, now\)", ""),
@@ -30,14 +39,19 @@ REWORDINGS = [
     (r"urine_output", "urine output"),
     (r"\bbun\b", "BUN"),
     (r"\bihd lasts", "IHD lasts"),
-    (r"\bsled lasts", "SLED lasts"),
 ]
 
 
-def plainly(message: str) -> str:
-    for pattern, replacement in REWORDINGS:
-        message = re.sub(pattern, replacement, message)
+def reworded(message: str, rewordings: Iterable[Rewording] = REWORDINGS) -> str:
+    for pattern, plain in rewordings:
+        message = re.sub(pattern, plain.replace("\\", r"\\"), message)
     return message
+
+
+def plan_rewordings(titles: Mapping[str, str]) -> list[Rewording]:
+    """For an answer with the default plans. The note that lists their old names goes."""
+    quoted = [(re.escape(f'"{name}"'), f'"{title}"') for name, title in titles.items()]
+    return [*quoted, (r"^No plans were given.*", "")]
 
 
 def plan_titles(vocabulary: Vocabulary) -> dict[str, str]:

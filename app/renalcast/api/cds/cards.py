@@ -12,7 +12,7 @@ from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.fhir.history import Snapshot
 from renalcast.forecasts.answer import Answer, SignalForecast
 from renalcast.forecasts.intake import DisplayUnit
-from renalcast.web.wording import plainly, plan_titles
+from renalcast.web.wording import WEIGHT_ASSUMED, plan_rewordings, plan_titles, reworded
 
 _SHOWN_HOURS = (24, 48, 72)
 _BAND = 0.9
@@ -149,11 +149,9 @@ class _Levels:
 
 
 def _warnings(answer: Answer, vocabulary: Vocabulary) -> Iterator[str]:
+    titled = plan_rewordings(plan_titles(vocabulary))
     for warning in answer["warnings"]:
-        message = warning["message"]
-        for name, title in plan_titles(vocabulary).items():
-            message = message.replace(f'"{name}"', f'"{title}"')
-        yield f"- {_as_text(message)}"
+        yield f"- {_as_text(reworded(warning['message'], titled))}"
 
 
 def _data_used(answer: Answer, signal: str) -> Iterator[str]:
@@ -165,7 +163,7 @@ def _data_used(answer: Answer, signal: str) -> Iterator[str]:
     yield f"Latest {signal}: {last['value']:g} {last['unit']}, {age} ago."
     if reason := answer["assessment"].get("aki_reason"):
         yield reason
-    yield from (each for each in used["assumed"] if each.startswith("Weight"))
+    yield from (each for each in used["assumed"] if each.startswith(WEIGHT_ASSUMED))
     if answer["ignored"]:
         yield f"Chart entries not used: {len(answer['ignored'])}; the plotted forecast says why."
 
@@ -179,4 +177,4 @@ def _limits(answer: Answer) -> Iterator[str]:
 
 def _as_text(text: str) -> str:
     """One line, in a clinician's words, that Markdown shows as it is."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(plainly(text).split()))
+    return _MARKUP.sub(r"\\\g<0>", " ".join(reworded(text).split()))

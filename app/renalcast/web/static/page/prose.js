@@ -1,17 +1,14 @@
 // The API's text as a clinician reads it. Emphasis leaves the words as they are.
 
-import { capitalised } from "../picture/titles.js";
+import { reworded } from "../picture/wording.js";
 import { el } from "./dom.js";
 import { state } from "./state.js";
 
 /** A message as a sentence, without the names of the API's fields (see web/wording.py). */
-export const sentence = (message) =>
-  capitalised(
-    state.setup.rewordings.reduce(
-      (words, [pattern, plain]) => words.replace(new RegExp(pattern, "g"), plain),
-      message,
-    ),
-  );
+export function sentence(message) {
+  const words = reworded(message, state.setup.rewordings);
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
 
 const BAND_OR_FIGURE =
   /(\(\d+% band [^)]*\)|(?<=about )[\d.]+ [^\s.,:]+|(?:under |over )?\d+%(?! band))/;

@@ -2,7 +2,7 @@
 
 import { HOUR_MS } from "../picture/format.js";
 import { recordEndMs } from "../picture/scene.js";
-import { titled } from "../picture/titles.js";
+import { titled } from "../picture/wording.js";
 import { factorTo, shownUnit, systemOf } from "../picture/units.js";
 import { Problem, call, hasKey } from "./api.js";
 import { honestName, plansFrom, remember, withGivenPlan } from "./plans.js";

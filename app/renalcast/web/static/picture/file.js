@@ -3,7 +3,7 @@
 import { drawPicture } from "./picture.js";
 import { buildScene } from "./scene.js";
 import { box, toMarkup } from "./shapes.js";
-import { titled } from "./titles.js";
+import { titled } from "./wording.js";
 import { systemOf } from "./units.js";
 
 const PADDING = 20;

@@ -1,10 +1,16 @@
-export const capitalised = (words) => words.charAt(0).toUpperCase() + words.slice(1);
+// Applies the rewordings of web/wording.py, and has none of its own.
+
+export const reworded = (message, rewordings) =>
+  rewordings.reduce(
+    (words, [pattern, plain]) => words.replace(new RegExp(pattern, "g"), () => plain),
+    message,
+  );
 
 /** The answer, with the plans that the server made up named as a clinician would name them. */
-export function titled(request, answer, { plan_titles }) {
+export function titled(request, answer, { plan_titles, plan_rewordings }) {
   if (request.plans) return answer;
-  const title = (name) => capitalised(plan_titles[name] ?? name);
-  const inText = (words) => words.replace(/"([^"]+)"/g, (_, name) => `"${title(name)}"`);
+  const title = (name) => plan_titles[name] ?? name;
+  const inText = (words) => reworded(words, plan_rewordings);
   const { plans, contrasts, warnings, data_used } = answer;
   return {
     ...answer,
@@ -16,10 +22,6 @@ export function titled(request, answer, { plan_titles }) {
       sensitivity: sensitivity && { ...sensitivity, summary: inText(sensitivity.summary) },
     })),
     warnings: warnings.map(({ code, message }) => ({ code, message: inText(message) })),
-    // The plans are in plain view, so the note that lists them under their old names goes.
-    data_used: {
-      ...data_used,
-      assumed: data_used.assumed.filter((note) => !note.startsWith("No plans were given")),
-    },
+    data_used: { ...data_used, assumed: data_used.assumed.map(inText).filter(Boolean) },
   };
 }
