@@ -22,7 +22,7 @@ from renalcast.evaluation import forecasting
 from renalcast.evaluation.evaluate import Options, evaluate
 from renalcast.evaluation.tables import markdown
 from renalcast.forecasts.service import forecast
-from renalcast.web.report import report_html
+from renalcast.web.report.document import report_html
 
 
 def timed(work: Callable, *arguments: object) -> tuple[object, float]:

@@ -20,9 +20,9 @@ from renalcast.errors import InvalidRequest
 from renalcast.fhir.request import parse_bundle_request
 from renalcast.forecasts.request import parse_request
 from renalcast.web import STATIC_DIR
-from renalcast.web.cards import card_tree
 from renalcast.web.examples import EXAMPLES
 from renalcast.web.glossary import glossary
+from renalcast.web.model_card import card_tree
 from renalcast.web.uploads import open_bundle, open_request
 from renalcast.web.wording import REWORDINGS
 

@@ -59,7 +59,7 @@ def evaluate(
     from renalcast.cli.progress import stage_bars
     from renalcast.evaluation import card
     from renalcast.evaluation import evaluate as evaluating
-    from renalcast.web.report import check_report_path, write_report
+    from renalcast.web.report.document import check_report_path, write_report
 
     if report:
         check_report_path(report)

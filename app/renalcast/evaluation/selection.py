@@ -41,7 +41,6 @@ class Selection:
     # The stays that may be scored, and the hour up to which each is trusted.
     trusted_until_h: dict[str, float]
     moments: list[tuple[str, float]]
-    moments_available: int
     left_out: Counter[str]
     held_out_only: bool
     notes: list[str]
@@ -75,7 +74,7 @@ def select(subjects: Sequence[Subject], people: People, limit: int, seed: int) -
             "--max-forecasts takes more."
         )
     drawn = [moments[position] for position in drawn_by_lot(len(moments), limit, seed)]
-    return Selection(trusted, drawn, len(moments), left_out, bool(splits), notes)
+    return Selection(trusted, drawn, left_out, bool(splits), notes)
 
 
 def _splits(subject: Subject, people: People) -> Sequence[CohortUsed]:

@@ -42,7 +42,7 @@ export function model(name = state.patient?.request.model) {
 
 export const glossary = () => model().glossary;
 
-export const canForecast = () => !state.setup.needs_key || hasKey();
+const canForecast = () => !state.setup.needs_key || hasKey();
 
 // Each piece of work takes a turn. One that ends after a later one has ended is dropped.
 let lastTurn = 0;

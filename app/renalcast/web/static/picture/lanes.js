@@ -4,7 +4,7 @@ import { chance } from "./format.js";
 import { CHARACTER_PX, INK, MUTED, box, fit, text, through } from "./shapes.js";
 
 export const LANE_HEIGHT = 26;
-export const BAR_HEIGHT = 20;
+const BAR_HEIGHT = 20;
 
 const TRACK = { fill: "#f1f4f6", rx: 4 };
 const SMALL = { "font-size": 11 };

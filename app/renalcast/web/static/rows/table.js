@@ -1,6 +1,6 @@
 // Pasted text into rows of cells.
 
-export const MAX_CHARACTERS = 4_000_000;
+const MAX_CHARACTERS = 4_000_000;
 
 /** Rows that cannot be read without a guess. The message names the line and the fix. */
 export class Unreadable extends Error {

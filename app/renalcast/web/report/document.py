@@ -7,8 +7,9 @@ import jinja2
 from renalcast.errors import RenalcastError
 from renalcast.evaluation import findings, tables
 from renalcast.evaluation.evaluate import Run
-from renalcast.web import STATIC_DIR, report_charts
-from renalcast.web.report_examples import examples
+from renalcast.web import STATIC_DIR
+from renalcast.web.report import charts
+from renalcast.web.report.examples import examples
 
 
 class InvalidReport(RenalcastError):
@@ -35,13 +36,13 @@ def report_html(run: Run, *, with_examples: bool = True) -> str:
     shown = []
     if with_examples:
         shown = examples(subject, run.scored[-1], evaluation.horizon_hours, evaluation.seed)
-    return environment.get_template("report.html").render(
+    return environment.get_template("document.html").render(
         evaluation=evaluation,
         training_data=[each.checkpoint.manifest.data for each in run.subjects],
         failed_cases=[each.checkpoint.failed_cases for each in run.subjects],
         tables=tables,
         findings=findings,
-        charts=report_charts,
+        charts=charts,
         examples=shown,
     )
 

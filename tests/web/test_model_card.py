@@ -1,4 +1,4 @@
-from renalcast.web.cards import card_tree
+from renalcast.web.model_card import card_tree
 
 
 def test_markup_and_links_in_a_card_become_text():

@@ -1,0 +1,1 @@
+"""The page that `renalcast evaluate --report` writes."""
