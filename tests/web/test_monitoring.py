@@ -26,3 +26,15 @@ def test_the_page_shows_drift_to_an_audit_key_alone(blank, make_server, sqlite_u
     expect(tab.get_by_role("status")).to_contain_text("results ran higher than forecast")
     expect(tab.get_by_role("row", name="2026-03-05")).to_contain_text("12")
     expect(tab.get_by_role("img")).to_have_count(2)
+
+
+def test_the_page_says_why_it_has_no_figures(blank, sites):
+    tab = blank.tab
+    tab.goto(f"{sites.keyed}/monitoring?model=latest")
+    tab.get_by_label("Key").fill(sites.keys["audit"]["Authorization"].split()[1])
+    blank.click("Show")
+    expect(tab.get_by_role("status")).to_contain_text("model: ")
+
+    tab.route("**/v1/monitoring*", lambda route: route.fulfill(status=502, body="<h1>Down</h1>"))
+    blank.click("Show")
+    expect(tab.get_by_role("status")).to_have_text("The server answered with status 502.")

@@ -1,5 +1,6 @@
 // The key stays in its field: it is never stored, and never put in the address.
 
+import { call } from "../page/api.js";
 import { byId, el, fill } from "../page/dom.js";
 import { periodChart } from "./chart.js";
 
@@ -21,14 +22,12 @@ byId("key-form").addEventListener("submit", async (event) => {
   fill(byId("signals"));
   fill(byId("status"), "Loading…");
   try {
-    const headers = { Authorization: `Bearer ${byId("key").value.trim()}` };
-    const response = await fetch(`v1/monitoring${location.search}`, { headers });
-    const body = await response.json();
-    if (!response.ok) throw new Error(body.detail);
+    const bearer = byId("key").value.trim();
+    const body = await call(`v1/monitoring${location.search}`, { bearer });
     fill(byId("status"), status(body));
     fill(byId("signals"), body.signals.map(signalCard));
-  } catch (error) {
-    fill(byId("status"), el("p", { class: "callout" }, error.message));
+  } catch ({ field, message }) {
+    fill(byId("status"), el("p", { class: "callout" }, field ? `${field}: ${message}` : message));
   }
 });
 
