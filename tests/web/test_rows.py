@@ -90,6 +90,11 @@ def test_other_tests_and_inexact_values_are_named_and_left_out(read):
     assert "“<0.2” on line 2" in found["leftOut"][2]
 
 
+def test_a_quoted_cell_of_several_lines_does_not_shift_the_line_numbers(read):
+    found = read(f'Note\t{HEADER}"one\ntwo"\t2026-03-12 06:00\t2\nx\t2026-03-13 06:00\t<0.2')
+    assert "“<0.2” on line 4" in found["leftOut"][-1]
+
+
 def test_dialysis_rows_keep_their_offsets_and_doses(read):
     found = read("Modality,Start,End,Effluent\nCVVHDF,2026-03-12T06:00Z,running,30")
     run = {"kind": "crrt", "start": "2026-03-12T06:00:00Z", "end": None, "effluent_ml_kg_h": 30}

@@ -34,13 +34,13 @@ export function splitRows(pasted) {
   const mark = separatorOf(text);
   const cell = new RegExp(`(?: *"([^"]*(?:""[^"]*)*)" *|([^${mark}\n]*))([${mark}\n]|$)`, "g");
   const rows = [];
-  let [line, cells] = [1, []];
-  for (const [, quoted, bare, end] of text.matchAll(cell)) {
+  let [line, nextLine, cells] = [1, 1, []];
+  for (const [whole, quoted, bare, end] of text.matchAll(cell)) {
     cells.push((quoted?.replaceAll('""', '"') ?? bare).replace(/\s+/g, " ").trim());
+    nextLine += whole.split("\n").length - 1;
     if (end === mark) continue;
     if (cells.some(Boolean)) rows.push({ line, cells });
-    line += cells.length && quoted ? quoted.split("\n").length : 1;
-    cells = [];
+    [line, cells] = [nextLine, []];
   }
   return rows;
 }
