@@ -15,6 +15,7 @@ def dangers(probability):
 
 
 OUTLOOK = KidneyOutlook(
+    treated_plan="CRRT from now",
     rise_per_day=(1.0, 0.5, 1.5),
     untreated_48h=(4.4, 3.2, 5.5),
     treated_48h=(2.1, 1.7, 2.6),
@@ -84,5 +85,5 @@ def test_own_response(ratio, words):
     ],
 )
 def test_the_reference_dialysis_is_the_patients_own_kind(request_body, expected):
-    untreated, treated = reference_plans(case_of(request_body), KIDNEY)
+    untreated, treated = reference_plans(case_of(request_body))
     assert (untreated.treatments, treated.treatments) == ((), (expected,))

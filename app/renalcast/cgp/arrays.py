@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from renalcast.cgp.compiled import compiled
+from renalcast.cgp.layout import Floats
 from renalcast.cgp.triangular import solve_lower
 
 # An `ndarray` or a `Tensor`. All that meet in one expression are of one kind.
@@ -19,11 +21,28 @@ def library_of(array: Array) -> Any:
     return np if isinstance(array, np.ndarray) else torch
 
 
-def columns(table: Array, index: Array) -> Array:
-    """`table[:, index]` for a table of two axes, but faster. `index` may hold whole floats."""
+def interpolated(table: Array, index: Array, fraction: Array) -> Array:
+    """Each row of a table, `fraction` of the way on from the column at `index`: (rows, …).
+
+    `index` holds whole floats.
+    """
     if isinstance(table, np.ndarray):
-        return table.take(index.astype(np.intp), axis=1)
-    return table.index_select(1, index.long().view(-1)).view(-1, *index.shape)
+        return _interpolated(table, index.ravel(), fraction.ravel()).reshape(-1, *index.shape)
+    below, above = (table.index_select(1, index.long().view(-1) + step) for step in (0, 1))
+    return below.lerp(above, fraction.view(-1)).view(-1, *index.shape)
+
+
+@compiled
+def _interpolated(table: Floats, index: Floats, fraction: Floats) -> Floats:
+    found = np.empty((len(table), len(index)))
+    for place in range(len(index)):
+        if not 0 <= index[place] < table.shape[1] - 1:
+            raise IndexError("beyond the table")
+        column = np.uintp(index[place])
+        for row in range(len(table)):
+            below, above = table[row, column], table[row, column + np.uintp(1)]
+            found[row, place] = below + fraction[place] * (above - below)
+    return found
 
 
 def diagonal(matrices: Array) -> Array:

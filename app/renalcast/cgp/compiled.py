@@ -1,7 +1,7 @@
 """Loops that no array library has, compiled by Numba on first use and then kept on disk.
 
-Numba checks no bounds, so an index must never come from a computed float. To step through a
-compiled function, set NUMBA_DISABLE_JIT=1.
+Numba checks no bounds, so an index that comes from a float must be checked by hand. To step
+through a compiled function, set NUMBA_DISABLE_JIT=1.
 """
 
 import hashlib

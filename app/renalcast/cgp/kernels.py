@@ -7,7 +7,7 @@ import torch
 from gpytorch.kernels import MaternKernel, RBFKernel
 from torch import Tensor
 
-from renalcast.cgp.arrays import Array, columns, library_of
+from renalcast.cgp.arrays import Array, interpolated, library_of
 
 TABLE_STEPS = 1024
 
@@ -65,6 +65,4 @@ class LevelCovariance(NamedTuple):
         step = xp.floor(xp.sqrt(position))
         fraction = (position - step * step) / (2 * step + 1)
         pair = signals[..., None] * self.n_signals + signals2[..., None, :]
-        index = step + pair * (TABLE_STEPS + 2)
-        below = columns(self.table, index)
-        return below + (columns(self.table, index + 1) - below) * fraction
+        return interpolated(self.table, step + pair * (TABLE_STEPS + 2), fraction)

@@ -4,8 +4,7 @@ Nothing here needs a gradient, so it is in single precision, which is the quicke
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,11 @@ from scipy.special import expit
 from renalcast.cgp.clearance import TINY
 from renalcast.cgp.compiled import compiled
 from renalcast.cgp.dosing import Dosing
-from renalcast.cgp.layout import Floats, Layout
+from renalcast.cgp.layout import Floats
 from renalcast.cgp.prior import FIRST_KIND, GENERATION, MAX_NATIVE_RATE, NATIVE, Prior
 
 Draws = NDArray[np.float32]
-Rows = slice | NDArray[np.intp]
-_ALL = slice(None)
+Places = NDArray[np.intp]
 
 
 def single(array: Floats) -> Draws:
@@ -44,7 +42,7 @@ class Solute(NamedTuple):
     native: Draws  # (cells, N), from the cell that has just ended.
     treatments: Draws  # (K, N), at the usual dose.
 
-    def clearance(self, cells: NDArray[np.intp], doses: Floats) -> Draws:
+    def clearance(self, cells: Places, doses: Floats) -> Draws:
         """cells: (m,). doses: (m, K, 1 or N). Returns (m, N)."""
         if doses.shape[-1] == 1:
             return self.native[cells] + single(doses[..., 0]) @ self.treatments
@@ -109,7 +107,7 @@ class Paths:
         if index not in self._solutes:
             log_scales = single(self.prior.log_scales)[index, :, None]
             rates = np.exp(log_scales + single(self.prior.rate_loadings)[index] @ self.traits)
-            native = (rates[NATIVE] * np.exp(self.function)).clip(TINY, MAX_NATIVE_RATE)
+            native = np.minimum(rates[NATIVE] * np.exp(self.function) + TINY, MAX_NATIVE_RATE)
             now = np.exp(self.log_states[index])
             self._solutes[index] = Solute(now, rates[GENERATION], native, rates[FIRST_KIND:])
         return self._solutes[index]
@@ -134,30 +132,27 @@ class Paths:
         if layout.solute_of[signal] < 0 and layout.n_past_cells:
             midpoint = float(self.prior.loss_midpoints[signal])
             level = level + draws.loss_weight * expit(midpoint - self._function_at_knots)
-        of_knots, of_roughness = _interpolation(layout, hours.astype(np.float64).tobytes())
-        level = of_knots @ level
-        # A straight line between knots varies less than the level does; noise makes up the rest.
-        noisy = draws.noise_variance + (of_roughness @ draws.roughness)[:, None]
-        np.sqrt(noisy, out=noisy)
-        noisy *= draws.assay_normals if assay_normals is None else assay_normals
-        noisy += level
+        normals = draws.assay_normals[None] if assay_normals is None else assay_normals
+        both = _between_knots(
+            layout.knots_h, level, draws.roughness, draws.noise_variance, normals, hours
+        )
         if layout.is_logged[signal]:
-            level, noisy = np.exp(level, out=level), np.exp(noisy, out=noisy)
-        return Reading(self, signal, hours, level, noisy)
+            np.exp(both, out=both)
+        return Reading(self, signal, hours, both[0], both[1])
 
     def concentration(self, index: int, dosing: Dosing, hours: Floats) -> Draws:
         """A cleared signal at each of the rising hours: (hours, N)."""
-        knots_h = self.prior.layout.knots_h[:-1]
+        knots_h, last_h = self.prior.layout.knots_h[:-1], float(hours[-1])
         changes_h = {*knots_h.tolist(), *dosing.edges_h.tolist()}
-        starts_h = np.array(sorted(hour for hour in changes_h if 0 <= hour <= hours[-1]))
+        starts_h = np.array(sorted(hour for hour in changes_h if 0 <= hour <= last_h))
         solute, cells = self.solute(index), knots_h.searchsorted(starts_h, "right")
         clearances = solute.clearance(cells, dosing.after(starts_h))
         return balance(solute.now, solute.generation, clearances, starts_h, hours)
 
     def effect(self, signal: int, dosing: Dosing, hours: Floats) -> Draws:
-        """What past and planned doses add to a signal, on its link's scale: (hours, N or 1)."""
+        """What past and planned doses add to a signal, on its link's scale: (hours, N)."""
         if not self.prior.effects[signal].any():
-            return np.zeros((len(hours), 1), np.float32)
+            return np.zeros((len(hours), self.count), np.float32)
         steps, jumps = self.prior.step_responses(hours[:, None] - dosing.edges_h), dosing.jumps
         gains = self.gains(signal)
         if jumps.shape[-1] == 1:
@@ -172,8 +167,27 @@ class Paths:
         return np.asarray((self.function + following) / 2)
 
 
-@dataclass(frozen=True)
-class Reading:
+@compiled
+def _between_knots(
+    knots_h: Floats, level: Draws, roughness: Draws, noise: Draws, normals: Draws, hours: Floats
+) -> Draws:
+    """The level at each hour, without and with noise: (2, hours, N). normals: (1 or hours, N)."""
+    both = np.empty((2, len(hours), len(noise)), np.float32)
+    for row, hour in enumerate(hours):
+        knot = 0
+        while knot + 2 < len(knots_h) and knots_h[knot + 1] <= hour:
+            knot += 1
+        along = np.float32((hour - knots_h[knot]) / (knots_h[knot + 1] - knots_h[knot]))
+        # A straight line between knots varies less than the level does; noise makes up the rest.
+        missing = np.float32(2 * along * (1 - along) * roughness[knot])
+        own = normals[row % len(normals)]
+        for n in range(len(noise)):
+            line = level[knot, n] + along * (level[knot + 1, n] - level[knot, n])
+            both[0, row, n], both[1, row, n] = line, line + own[n] * math.sqrt(noise[n] + missing)
+    return both
+
+
+class Reading(NamedTuple):
     """One signal at fixed hours. Under a log link, `level` and `noisy` are factors."""
 
     paths: Paths
@@ -182,45 +196,52 @@ class Reading:
     level: Draws
     noisy: Draws
 
-    def under(self, dosing: Dosing) -> "Outcome":
+    def under(self, dosing: Dosing, bounds: tuple[float, float] = (-np.inf, np.inf)) -> "Outcome":
         """`dosing` holds the past's treatment too, since its additive effects linger."""
         layout = self.paths.prior.layout
+        is_logged, shift = bool(layout.is_logged[self.signal]), layout.shifts[self.signal]
         if (solute := int(layout.solute_of[self.signal])) >= 0:
             response = self.paths.concentration(solute, dosing, self.hours)
-            response += float(layout.shifts[self.signal])
-            return Outcome(self, response)
-        effect = self.paths.effect(self.signal, dosing, self.hours)
-        return Outcome(self, np.exp(effect) if layout.is_logged[self.signal] else effect)
+            response += np.float32(shift)
+        else:
+            response = self.paths.effect(self.signal, dosing, self.hours)
+            response = np.exp(response, out=response) if is_logged else response
+        return Outcome(self, response, is_logged, np.array([shift, *bounds], np.float32))
 
 
 class Outcome(NamedTuple):
-    """A signal in its own unit, as (hours, N)."""
+    """A signal in its own unit and within its bounds, as (hours, N). `rows` picks hours."""
 
     reading: Reading
     response: Draws
+    is_logged: bool
+    shift_and_bounds: Draws
 
-    def true(self, rows: Rows = _ALL) -> Draws:
-        return self._combined(self.response[rows], self.reading.level[rows])
+    def true(self, rows: Places | None = None) -> Draws:
+        return self._with(self.reading.level, rows)
 
-    def measured(self, rows: Rows = _ALL) -> Draws:
+    def measured(self, rows: Places | None = None) -> Draws:
         """With assay noise."""
-        return self._combined(self.response[rows], self.reading.noisy[rows])
+        return self._with(self.reading.noisy, rows)
 
-    def _combined(self, response: Draws, level: Draws) -> Draws:
-        layout, signal = self.reading.paths.prior.layout, self.reading.signal
-        if not layout.is_logged[signal]:
-            return response + level
-        values = response * level
-        values -= float(layout.shifts[signal])
-        return values
+    def _with(self, level: Draws, rows: Places | None) -> Draws:
+        rows = np.arange(len(level)) if rows is None else rows
+        return _combined(self.response, level, rows, self.is_logged, self.shift_and_bounds)
 
 
-@lru_cache(maxsize=32)
-def _interpolation(layout: Layout, packed_hours: bytes) -> tuple[Draws, Draws]:
-    """Each hour's weights on the knots, and on the roughness between them."""
-    hours, knots_h = np.frombuffer(packed_hours), layout.knots_h
-    before = knots_h[1:-1].searchsorted(hours, "right")
-    along = (hours - knots_h[before]) / (knots_h[before + 1] - knots_h[before])
-    of_knots, rows = np.zeros((len(hours), len(knots_h)), np.float32), np.arange(len(hours))
-    of_knots[rows, before], of_knots[rows, before + 1] = 1 - along, along
-    return of_knots, 2 * of_knots[:, :-1] * of_knots[:, 1:]
+@compiled
+def _combined(
+    response: Draws, level: Draws, rows: Places, is_logged: bool, shift_and_bounds: Draws
+) -> Draws:
+    shift, low, high = shift_and_bounds
+    values = np.empty((len(rows), level.shape[1]), np.float32)
+    for place, row in enumerate(rows):
+        own_response, own_level = response[row], level[row]
+        for n in range(len(own_level)):
+            value = (
+                own_response[n] * own_level[n] - shift
+                if is_logged
+                else own_response[n] + own_level[n]
+            )
+            values[place, n] = low if value < low else high if value > high else value
+    return values

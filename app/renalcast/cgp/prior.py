@@ -67,7 +67,7 @@ class Prior:
     def latent_mean(self, features: Array, cell_features: Array) -> Array:
         """features: (…, X). cell_features: (…, cells, X). Returns (C, …, T + cells)."""
         xp = library_of(features)
-        traits = xp.einsum("ctx,...x->c...t", self.trait_means, features)
+        traits = xp.inner(self.trait_means, features).swapaxes(1, -1)
         return xp.concatenate([traits, xp.inner(self.function_mean, cell_features)], -1)
 
     def level_mean(self, signals: Array, features: Array) -> Array:

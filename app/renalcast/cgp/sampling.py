@@ -27,14 +27,18 @@ def fixed_normals(n_draws: int, n_dimensions: int) -> Draws:
     return single(normals.numpy())
 
 
+@compiled
 def class_shares(weights: Floats, n_draws: int) -> Draws:
     """Deal the draws out to the classes in order: (C, draws).
 
     A draw on a border is split, so that answers move smoothly as the weights do.
     """
-    shares = (weights.cumsum()[:, None] * n_draws - np.arange(n_draws)).clip(0, 1)
-    shares[1:] -= shares[:-1]
-    return single(shares)
+    shares, border = np.empty((len(weights), n_draws), np.float32), 0.0
+    for c, weight in enumerate(weights):
+        first, border = border, border + weight * n_draws
+        for draw in range(n_draws):
+            shares[c, draw] = max(min(border, draw + 1) - max(first, draw), 0.0)
+    return shares
 
 
 @compiled

@@ -58,7 +58,8 @@ class Fall:
 def unexplained_fall(history: History, first_h: float) -> Fall | None:
     """The latest fall since `first_h` that suggests unrecorded dialysis, followed to its end."""
     series = history.series[CREATININE].between(first_h, math.inf)
-    if len(series) < 2:
+    deepest = (np.maximum.accumulate(series.values) - series.values).max(initial=0.0)
+    if deepest < (_OLIGURIC if URINE in history.series else _RECOVERING).least_mg_dl:
         return None
     results = _Results(history, series)
     suspects = [(low, high, False) for high, low in results.too_fast()]

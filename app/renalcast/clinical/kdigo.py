@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def _baseline(
         return BaselineCreatinine(float(week.values.min()), method)
     if year := earlier.between(last_h - _YEAR_H, last_h):
         method = "median of the year before the latest result, off dialysis"
-        return BaselineCreatinine(float(np.median(year.values)), method)
+        return BaselineCreatinine(median(year.values.tolist()), method)
     return None
 
 

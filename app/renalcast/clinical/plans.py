@@ -45,3 +45,8 @@ class Plan:
     rules: tuple[Rule, ...] = ()
     # Treat as the doctors in the training data did.
     usual_care: bool = False
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether its treatment depends on results."""
+        return bool(self.rules) or self.usual_care

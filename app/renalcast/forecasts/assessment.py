@@ -10,7 +10,6 @@ from renalcast.clinical.falls import Fall
 from renalcast.clinical.kdigo import stage_aki
 from renalcast.clinical.kidneys import CREATININE, URINE
 from renalcast.clinical.plans import Plan
-from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.forecasts.answer import (
     Assessment,
     Danger,
@@ -41,6 +40,7 @@ Interval = tuple[float, float, float]
 class KidneyOutlook:
     """What the model expects under the two `reference_plans`. Creatinine is in mg/dL."""
 
+    treated_plan: str
     # Over the next 24 h without dialysis.
     rise_per_day: Interval
     untreated_48h: Interval
@@ -55,10 +55,10 @@ class KidneyOutlook:
     own_response: Mapping[str, Interval] = field(default_factory=dict)
 
 
-def reference_plans(case: Case, vocabulary: Vocabulary) -> tuple[Plan, Plan]:
+def reference_plans(case: Case) -> tuple[Plan, Plan]:
     """No dialysis, and the dialysis this patient would most likely get, whatever was asked."""
+    vocabulary, past = case.vocabulary, case.history.treatments
     kinds = vocabulary.treatments
-    past = case.history.treatments
     if kind := continued_kind(case.running, vocabulary):
         name = f"continued {kinds[kind].label}"
     else:
@@ -163,7 +163,7 @@ def _answers(case: Case, outlook: KidneyOutlook) -> tuple[str, str]:
     median, lower, upper = outlook.benefit_48h
     treated, untreated = unit.say(outlook.treated_48h[0]), unit.number(outlook.untreated_48h[0])
     benefit = [
-        f"{brief_lead}. With {reference_plans(case, case.vocabulary)[1].name}, it would be about "
+        f"{brief_lead}. With {outlook.treated_plan}, it would be about "
         f"{treated} at 48 h against {untreated} without: "
         f"lower by {_about((-median, -upper, -lower), unit)}.",
         _chances(outlook.dangers_untreated, outlook.dangers_treated),

@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
+from renalcast.cgp.compiled import compiled
 from renalcast.cgp.dosing import Dosing
-from renalcast.cgp.paths import Draws, Outcome, Paths, Reading, Rows
+from renalcast.cgp.paths import Draws, Outcome, Paths, Reading
 from renalcast.clinical.history import Floats, History
 from renalcast.clinical.plans import Plan, Threshold
 from renalcast.clinical.vocabulary import Vocabulary
@@ -50,11 +52,11 @@ class Futures:
         return self._given[plan]
 
     def true(self, plan: Plan, signal: str, hours: Floats) -> Draws:
-        return self._bounded(self._outcome(plan, signal).true(self._rows(hours)), signal)
+        return self._outcome(plan, signal).true(self._hours.searchsorted(hours))
 
     def measured(self, plan: Plan, signal: str, hours: Floats) -> Draws:
         """With assay noise."""
-        return self._bounded(self._outcome(plan, signal).measured(self._rows(hours)), signal)
+        return self._outcome(plan, signal).measured(self._hours.searchsorted(hours))
 
     def difference(self, plan: Plan, versus: Plan, signal: str, hours: Floats) -> Draws:
         difference = self.true(plan, signal, hours)
@@ -72,38 +74,26 @@ class Futures:
         return chances
 
     def _first_crossing_h(self, plan: Plan, threshold: Threshold) -> Floats:
-        signal, never = threshold.signal, len(self.whole_hours)
-        beyond = threshold.crossed_by(self.measured(plan, signal, self.whole_hours))
-        # Counting down in bytes finds each path's first crossing far faster than argmax does.
-        countdown = (beyond * np.arange(never, 0, -1, dtype=np.uint8)[:, None]).max(0)
-        first_h: Floats = never - countdown.astype(np.float64)
+        signal, hours, dosing = threshold.signal, self.whole_hours, self._dosing(plan)
+        first_h = _first_hour(threshold.crossed_by(self.measured(plan, signal, hours)), hours)
         # A path turns where treatment starts or stops, which need not be on a whole hour.
-        dosing = self._dosing(plan)
         if turns := [h for h in dosing.edges_h.tolist() if 0 < h < self._until_h and h % 1]:
-            turns_h = np.array(turns)
-            at_turns = self._bounded(
-                self._reading(signal, turns_h).under(dosing).measured(), signal
-            )
-            crossed_h = np.where(threshold.crossed_by(at_turns), turns_h[:, None], np.inf)
-            return np.asarray(np.minimum(first_h, crossed_h.min(0)))
+            hours = np.array(turns)
+            at_turns = self._reading(signal, hours).under(dosing, self._bounds(signal)).measured()
+            np.minimum(first_h, _first_hour(threshold.crossed_by(at_turns), hours), out=first_h)
         return first_h
-
-    def _rows(self, hours: Floats) -> Rows:
-        if hours.tobytes() == self._hours[: len(hours)].tobytes():
-            return slice(len(hours))
-        return self._hours.searchsorted(hours)
 
     def _outcome(self, plan: Plan, signal: str) -> Outcome:
         if (outcome := self._outcomes.get((plan, signal))) is None:
             if signal not in self._readings:
                 self._readings[signal] = self._reading(signal, self._hours)
-            outcome = self._readings[signal].under(self._dosing(plan))
+            outcome = self._readings[signal].under(self._dosing(plan), self._bounds(signal))
             self._outcomes[plan, signal] = outcome
         return outcome
 
     def _dosing(self, plan: Plan) -> Dosing:
         """The past's treatment, then the plan's."""
-        if plan.rules or plan.usual_care:
+        if plan.is_adaptive:
             return self.given(plan).dosing
         if (dosing := self._dosings.get(plan)) is None:
             treatments = (*self.history.treatments, *plan.treatments)
@@ -113,5 +103,15 @@ class Futures:
     def _reading(self, signal: str, hours: Floats) -> Reading:
         return self.paths.at(self.paths.prior.layout.signals.index(signal), hours)
 
-    def _bounded(self, values: Draws, signal: str) -> Draws:
-        return values.clip(*self.vocabulary.signals[signal].plausible, out=values)
+    def _bounds(self, signal: str) -> tuple[float, float]:
+        return self.vocabulary.signals[signal].plausible
+
+
+@compiled
+def _first_hour(flags: NDArray[np.bool_], hours: Floats) -> Floats:
+    """When each path is first flagged, or infinity. flags: (hours, N)."""
+    first_h = np.full(flags.shape[1], np.inf)
+    for row, hour in enumerate(hours):
+        for n in range(len(first_h)):
+            first_h[n] = hour if flags[row, n] and hour < first_h[n] else first_h[n]
+    return first_h

@@ -1,7 +1,5 @@
 """The numbers behind the assessment, from the same paths as the plans."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from renalcast.clinical.kidneys import CREATININE
@@ -10,11 +8,13 @@ from renalcast.forecasts.assessment import REFERENCE_HOURS, KidneyOutlook, refer
 from renalcast.forecasts.futures import Futures
 from renalcast.forecasts.intake import Case
 from renalcast.forecasts.intake.data_used import first_used_h
+from renalcast.forecasts.intake.plans import cut
 from renalcast.forecasts.summaries import dangers, statistics
 
 
 def kidney_outlook(futures: Futures, case: Case) -> KidneyOutlook:
-    untreated, treated = (_as_asked(plan, case) for plan in reference_plans(case, case.vocabulary))
+    references = reference_plans(case)
+    untreated, treated = (_as_asked(plan, case) for plan in references)
     now, next_day = futures.true(untreated, CREATININE, np.array([0.0, 24.0]))
     end_h = np.array([REFERENCE_HOURS])
     draws = [
@@ -33,6 +33,7 @@ def kidney_outlook(futures: Futures, case: Case) -> KidneyOutlook:
     found = statistics(np.array(draws, dtype=np.float32), (0.9,))[1:].T.tolist()
     rise, untreated_48h, treated_48h, benefit, *clearances = (tuple(row) for row in found)
     return KidneyOutlook(
+        treated_plan=references[1].name,
         rise_per_day=rise,
         untreated_48h=untreated_48h,
         treated_48h=treated_48h,
@@ -47,12 +48,10 @@ def kidney_outlook(futures: Futures, case: Case) -> KidneyOutlook:
 def _as_asked(reference: Plan, case: Case) -> Plan:
     """A requested plan that is the same until the reference ends, as its paths are already made."""
     for plan in case.plans:
-        early = tuple(
-            replace(run, end_h=min(run.end_h, REFERENCE_HOURS))
-            for run in plan.treatments
-            if run.start_h < REFERENCE_HOURS
+        early = (
+            cut(run, REFERENCE_HOURS) for run in plan.treatments if run.start_h < REFERENCE_HOURS
         )
-        if replace(plan, treatments=early) == reference:
+        if not plan.is_adaptive and tuple(early) == reference.treatments:
             return plan
     return reference
 

@@ -26,7 +26,7 @@ def require_affordable(case: Case, passes: int) -> None:
     """Refuse, before any maths, plans that would take too long to follow."""
     last_h, total = float(case.hours.max()), 0
     for index, plan in enumerate(case.plans):
-        if not (plan.rules or plan.usual_care):
+        if not plan.is_adaptive:
             continue
         count = len(_moments_h(plan, case.vocabulary, last_h)) if plan.rules else math.ceil(last_h)
         count += len(dosing_of(case.history.treatments, case.vocabulary).edges_h)

@@ -103,7 +103,7 @@ class Analysis:
         slopes, compared = self._checkpoint.effect_slopes, (plan, self._case.plans[0])
         kinds = {run.kind for each in compared for run in each.treatments}
         for each in compared:
-            if each.rules or each.usual_care:
+            if each.is_adaptive:
                 kinds |= {order.kind for order in futures.given(each).orders}
         slope = max((slopes.get(kind, 0.0) for kind in sorted(kinds)), key=abs, default=0.0)
         mean, lower, upper = self._band(futures, plan, hour)

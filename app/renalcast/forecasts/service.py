@@ -137,7 +137,7 @@ def _plan_forecast(
         "dangers": dangers(futures, plan, case, float(case.hours.max())),
         "support": seen,
     }
-    if plan.rules or plan.usual_care:
+    if plan.is_adaptive:
         found["treatment"] = treatment_outlook(futures.given(plan), case.hours)
     return found
 

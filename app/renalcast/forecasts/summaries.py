@@ -1,5 +1,6 @@
 """From paths to the numbers in an answer."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -33,7 +34,7 @@ def statistics(draws: Draws, levels: tuple[float, ...]) -> Floats:
     """The mean, the median and each band's ends: (·, hours). Sorts draws (hours, N) in place."""
     draws.sort()
     found = (draws @ _rank_weights(draws.shape[-1], levels)).T.astype(np.float64)
-    if not np.isfinite(found).all():
+    if not math.isfinite(found.sum()):
         raise FloatingPointError
     return found
 

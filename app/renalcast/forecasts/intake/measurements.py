@@ -169,19 +169,21 @@ class Measurements:
             self.display[name] = DisplayUnit(entries[-1].unit, 1 / entries[-1].factor)
 
     def _converted(self, name: str, signal: Signal) -> Iterator[_Entry]:
+        factors: dict[str | None, float] = {signal.unit: 1.0}
+        low, high = (-math.inf, math.inf) if signal.collected else signal.plausible
         for index, hour in self._known[name]:
             entry = self._measurements[index]
             try:
-                factor = unit_factor(name, signal, entry.unit, self._weight_kg)
-                value = entry.value * factor
-                if not signal.collected:
+                if not (factor := factors.get(unit := entry.unit)):
+                    factor = factors[unit] = unit_factor(name, signal, unit, self._weight_kg)
+                if not low <= (value := entry.value * factor) <= high:
                     plausible(name, signal, value)
             except Unusable as fault:
                 if name == CREATININE:
                     raise fault.refusal(measurement_path(index)) from None
                 self._left_out[index] = fault.problem
             else:
-                yield _Entry(hour, value, entry.unit or signal.unit, index, factor)
+                yield _Entry(hour, value, unit or signal.unit, index, factor)
 
     def _once_each(self, entries: list[_Entry], signal: Signal) -> list[_Entry]:
         if len({entry.hour for entry in entries}) == len(entries):
