@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from renalcast.cohorts.tables import CohortTables
 from renalcast.cohorts.write import write_cohort
 from renalcast.forecasts.answer import Answer
 from renalcast.forecasts.request import ForecastRequest
-from renalcast.forecasts.service import forecast
+from renalcast.forecasts.service import forecast_many
 
 UNTREATED = {"name": "none", "treatments": []}
+BATCH = 32
 RECIPES = Path(__file__).with_name("recipes")
 
 
@@ -40,4 +42,9 @@ def without_refits(recipe: Recipe) -> Recipe:
 
 def answers(checkpoint: Checkpoint, requests: Iterable[ForecastRequest]) -> Iterator[Answer]:
     """A refusal stops the experiment, since leaving a patient out could flatter the score."""
-    return (forecast(checkpoint, request) for request in requests)
+    waiting = iter(requests)
+    while batch := list(islice(waiting, BATCH)):
+        for answer in forecast_many(checkpoint, batch):
+            if isinstance(answer, Exception):
+                raise answer
+            yield answer

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from renalcast.api import forecaster
+from renalcast.forecasts import service
 from tests.builders import body, on_crrt, result
 from tests.servers import new_key
 
@@ -111,14 +111,14 @@ def test_a_batch_of_the_wrong_shape_or_size_is_refused_whole(client, batch):
 
 
 def test_a_bug_tripped_by_one_patient_spares_the_others(client, monkeypatch, capsys):
-    real = forecaster.forecast
+    real = service.read_request
 
-    def tripping(checkpoint, request):
+    def tripping(request, vocabulary):
         if request.patient.id == "unlucky":
             raise ValueError("unlucky")
-        return real(checkpoint, request)
+        return real(request, vocabulary)
 
-    monkeypatch.setattr(forecaster, "forecast", tripping)
+    monkeypatch.setattr(service, "read_request", tripping)
     requests = [body(), body(patient={"id": "unlucky"}), body()]
 
     results = client.post("/v1/forecasts/batch", json={"requests": requests}).json()["results"]

@@ -4,7 +4,7 @@ import pytest
 
 from renalcast.clinical.history import Treatment
 from renalcast.forecasts.assessment import KidneyOutlook, assess, reference_plans
-from tests.builders import KIDNEY, RISE, body, case_of, on_crrt, results, typical, urine
+from tests.builders import RISE, body, case_of, on_crrt, results, typical, urine
 
 
 def dangers(probability):

@@ -1,12 +1,15 @@
 """What holds of every answer."""
 
+from unittest.mock import ANY
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from renalcast.errors import InvalidRequest
 from renalcast.forecasts.request import parse_request
-from renalcast.forecasts.service import forecast
+from renalcast.forecasts.service import forecast, forecast_many
 from tests.builders import (
     CONTINUE,
     SESSION,
@@ -16,6 +19,7 @@ from tests.builders import (
     result,
     results,
     treatment,
+    typical,
     urine,
 )
 
@@ -93,6 +97,14 @@ def test_numbers_do_not_depend_on_what_else_is_asked(checkpoint, request):
     one, other = (answer["plans"][-1]["signals"]["creatinine"] for answer in (alone, among))
     assert curves(one) == pytest.approx(curves(other)[:, 2:], abs=1e-3)
     assert one["exceedance"][0]["by_then"] == other["exceedance"][0]["by_then"][2:]
+
+
+def test_a_group_gives_exactly_the_single_answers_and_a_bad_request_fails_alone(checkpoint):
+    requests = [parse_request(each) for each in (on_crrt(), body([result(-900, 1.0)]), typical())]
+    first, refusal, last = forecast_many(checkpoint, requests)
+    assert isinstance(refusal, InvalidRequest)
+    for request, together in ((requests[0], first), (requests[2], last)):
+        assert forecast(checkpoint, request) == {**together, "id": ANY}
 
 
 def test_a_crossing_between_whole_hours_is_counted(checkpoint):

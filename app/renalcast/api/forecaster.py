@@ -1,7 +1,8 @@
-"""Runs the maths off the event loop, for all waiting callers together."""
+"""Runs the maths for all waiting callers together, and off the event loop unless it is brief."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from typing import NamedTuple
 
 from renalcast.api.batching import Batcher
@@ -11,12 +12,13 @@ from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.answer import Answer
 from renalcast.forecasts.request import MAX_POINTS, ForecastRequest
-from renalcast.forecasts.service import forecast
+from renalcast.forecasts.service import forecast_many
 
 GROUP_SIZE = 32
 # About 14 MB of JSON, which must be committed well within the database's time limit.
 MAX_ANSWER_NUMBERS = 2_000_000
 _GROUP_NUMBERS = 500_000
+_LIGHT_ENTRIES, _LIGHT_NUMBERS = 100, 5_000
 
 
 class _Job(NamedTuple):
@@ -42,18 +44,29 @@ class Forecaster:
 
     async def _run(self, jobs: list[_Job]) -> list[Answer | Exception]:
         self._metrics.group_size.observe(len(jobs))
-        return await asyncio.get_running_loop().run_in_executor(self._thread, _forecast_each, jobs)
+        if len(jobs) == 1 and _is_light(jobs[0].request):
+            return _by_model(jobs)
+        return await asyncio.get_running_loop().run_in_executor(self._thread, _by_model, jobs)
 
 
-def _forecast_each(jobs: list[_Job]) -> list[Answer | Exception]:
-    """Even a request that trips a bug must not fail the strangers grouped with it."""
-    results: list[Answer | Exception] = []
-    for job in jobs:
-        try:
-            results.append(forecast(*job))
-        except Exception as error:
-            results.append(error)
-    return results
+def _by_model(jobs: list[_Job]) -> list[Answer | Exception]:
+    runs = groupby(jobs, lambda job: job.checkpoint)
+    return [
+        answer
+        for checkpoint, run in runs
+        for answer in forecast_many(checkpoint, [job.request for job in run])
+    ]
+
+
+def _is_light(request: ForecastRequest) -> bool:
+    """Whether it takes a few milliseconds: too few to stall others, or to be worth a thread."""
+    plans, history = request.plans or [], request.history
+    entries = len(history.measurements) + len(history.treatments)
+    return (
+        entries + sum(10 + len(plan.treatments) for plan in plans) <= _LIGHT_ENTRIES
+        and _answer_size(request) <= _LIGHT_NUMBERS
+        and not (request.sensitivity or any(plan.rules or plan.usual_care for plan in plans))
+    )
 
 
 def _share_of_group(job: _Job) -> float:

@@ -20,7 +20,9 @@ from renalcast.evaluation.quantiles import LEVELS, QUANTILES, mean_and_quantiles
 from renalcast.evaluation.targets import AS_GIVEN, FORECAST
 from renalcast.forecasts.answer import Answer
 from renalcast.forecasts.request import ForecastRequest
-from renalcast.forecasts.service import forecast
+from renalcast.forecasts.service import forecast_many
+
+BATCH = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,17 +58,24 @@ def forecast_targets(
     found = np.full((len(targets), 1 + len(QUANTILES)), np.nan)
     support: list[str | None] = [None] * len(targets)
     refused = Counter[str]()
-    for done, moment in enumerate(moments.iter_rows(named=True), 1):
-        try:
-            question = _question(cohort.stay(moment["stay"]), moment, vocabulary)
-            answer = forecast(checkpoint, question.request)
-        except InvalidRequest as error:
-            refused[error.problem] += 1
-        else:
-            found[question.rows] = _picked(answer, question.places)
-            for row, (plan, _, _) in zip(question.rows, question.places, strict=True):
-                support[row] = answer["plans"][plan]["support"]["level"]
-        on_progress(done, len(moments))
+    for first in range(0, len(moments), BATCH):
+        questions = []
+        for moment in moments.slice(first, BATCH).iter_rows(named=True):
+            try:
+                questions.append(_question(cohort.stay(moment["stay"]), moment, vocabulary))
+            except InvalidRequest as error:
+                refused[error.problem] += 1
+        answers = forecast_many(checkpoint, [question.request for question in questions])
+        for question, answer in zip(questions, answers, strict=True):
+            if isinstance(answer, InvalidRequest):
+                refused[answer.problem] += 1
+            elif isinstance(answer, Exception):
+                raise answer
+            else:
+                found[question.rows] = _picked(answer, question.places)
+                for row, (plan, _, _) in zip(question.rows, question.places, strict=True):
+                    support[row] = answer["plans"][plan]["support"]["level"]
+        on_progress(min(first + BATCH, len(moments)), len(moments))
     scored = targets.hstack(pl.DataFrame(found, ["mean", *QUANTILES], orient="row"))
     scored = scored.with_columns(support=pl.Series(support, dtype=pl.String))
     return Forecasts(scored.filter(pl.col("mean").is_not_nan()), refused)

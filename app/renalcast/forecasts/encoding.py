@@ -29,9 +29,14 @@ class Encoded:
     # Each row's index in its signal's series.
     sources: NDArray[np.intp]
     thinned: tuple[str, ...]
+    signals: tuple[str, ...]
+
+    def results(self, rows: list[int]) -> list[tuple[str, int]]:
+        """The signal of each of the trace's `rows`, and its index in that signal's series."""
+        return [(self.signals[self.trace.signals[row]], int(self.sources[row])) for row in rows]
 
 
-class Rows(NamedTuple):
+class _Results(NamedTuple):
     known_h: Floats
     hours: Floats
     values: Floats
@@ -71,7 +76,7 @@ def encode(
         covariates=covariates(history, vocabulary, layout.covariates, known_by_h),
         admitted_h=-math.inf if history.admitted_h is None else history.admitted_h,
     )
-    return Encoded(trace, sources[order], tuple(thinned))
+    return Encoded(trace, sources[order], tuple(thinned), layout.signals)
 
 
 def dosing_of(treatments: Iterable[Treatment], vocabulary: Vocabulary) -> Dosing:
@@ -91,7 +96,7 @@ def dosing_of(treatments: Iterable[Treatment], vocabulary: Vocabulary) -> Dosing
     return Dosing.from_runs(runs, len(kinds), vocabulary.one_treatment_at_a_time)
 
 
-def _thinned(series: Series, first: int, window_h: float) -> Rows:
+def _thinned(series: Series, first: int, window_h: float) -> _Results:
     """All results if they are few; else the median one of each slot of time, and the latest."""
     sources = np.arange(first, len(series))
     if len(sources) > MAX_RESULTS:
@@ -101,10 +106,12 @@ def _thinned(series: Series, first: int, window_h: float) -> Rows:
         by_value = earlier[np.lexsort((series.values[earlier], slots))]
         sources = np.append(by_value[starts + counts // 2], sources[-1])
     hours = series.hours[sources]
-    return Rows(hours, hours, series.values[sources], np.ones(len(hours)), sources)
+    return _Results(hours, hours, series.values[sources], np.ones(len(hours)), sources)
 
 
-def _pooled(series: Series, starts_h: Floats, first: int, cell_h: float, window_h: float) -> Rows:
+def _pooled(
+    series: Series, starts_h: Floats, first: int, cell_h: float, window_h: float
+) -> _Results:
     """The mean rate over the spans that end in each cell. Little charted time counts for less."""
     ends_h, lengths_h = series.hours[first:], series.hours[first:] - starts_h[first:]
     cells = np.ceil(ends_h / cell_h)
@@ -116,10 +123,10 @@ def _pooled(series: Series, starts_h: Floats, first: int, cell_h: float, window_
     charted_h, volume, moment = np.add.reduceat(spans, firsts, axis=1)
     middles_h = np.maximum(moment / charted_h, -window_h)
     noise_scales = np.maximum(cell_h / charted_h, 1.0)
-    return Rows(ends_h[lasts], middles_h, volume / charted_h, noise_scales, lasts + first)
+    return _Results(ends_h[lasts], middles_h, volume / charted_h, noise_scales, lasts + first)
 
 
-def _trusted(rows: Rows, signal: Signal) -> NDArray[np.bool_]:
+def _trusted(rows: _Results, signal: Signal) -> NDArray[np.bool_]:
     """The latest result is believed if it is the only one, or a worsening the body can produce."""
     trusted = np.zeros(len(rows.hours), bool)
     if len(trusted) == 1:

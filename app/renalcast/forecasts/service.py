@@ -1,21 +1,32 @@
 """The one use case. Every door, and evaluation too, forecasts through here."""
 
 import uuid
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from renalcast.cgp.paths import Paths
+from renalcast.cgp.traces import Trace
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.clinical.kidneys import about_kidneys
 from renalcast.clinical.plans import Plan
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.adaptive import follow, signals_read, treatment_outlook
-from renalcast.forecasts.answer import Answer, Contrast, PlanForecast, ScheduledTreatment, Support
-from renalcast.forecasts.assessment import REFERENCE_HOURS, assess
-from renalcast.forecasts.encoding import Encoded, encode
+from renalcast.forecasts.answer import (
+    Answer,
+    Caution,
+    Contrast,
+    PlanForecast,
+    ScheduledTreatment,
+    Support,
+)
+from renalcast.forecasts.assessment import REFERENCE_HOURS, KidneyOutlook, assess
+from renalcast.forecasts.encoding import encode
 from renalcast.forecasts.futures import Futures
 from renalcast.forecasts.intake import Case, read_request
+from renalcast.forecasts.lockstep import Steps, in_lockstep
 from renalcast.forecasts.outlook import kidney_outlook
 from renalcast.forecasts.request import ForecastRequest, SensitivityOptions
 from renalcast.forecasts.rules import require_affordable
@@ -31,22 +42,49 @@ NOTICE = "Research use only. Not validated for patient care."
 FULL_ANALYSIS_PASSES = 6
 
 
+class _Compared(NamedTuple):
+    plans: list[PlanForecast]
+    contrasts: list[Contrast]
+    outlook: KidneyOutlook | None
+
+
 def forecast(checkpoint: Checkpoint, request: ForecastRequest) -> Answer:
     """Raises `InvalidRequest` where the request is at fault."""
-    vocabulary, sampler = checkpoint.recipe.vocabulary, checkpoint.sampler
-    layout = sampler.prior.layout
+    (answer,) = forecast_many(checkpoint, [request])
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def forecast_many(
+    checkpoint: Checkpoint, requests: Sequence[ForecastRequest]
+) -> list[Answer | Exception]:
+    """Exactly the answers of single forecasts, a little sooner. Each request fails alone."""
+    # An overflow ends in a statistic that is not finite, and is caught there.
+    with np.errstate(all="ignore"):
+        return in_lockstep([_steps(checkpoint, request) for request in requests])
+
+
+def _steps(checkpoint: Checkpoint, request: ForecastRequest) -> Steps[Answer]:
+    """Nothing large outlives a step, so many of these can be under way at once."""
+    vocabulary, layout = checkpoint.recipe.vocabulary, checkpoint.sampler.prior.layout
     case = read_request(request, vocabulary)
+    yield
     _require_answerable(checkpoint, case, request.sensitivity)
+    warnings = cautions(case, vocabulary)
     encoded = encode(case.history, vocabulary, layout)
     signals = sorted(map(layout.signals.index, _signals_needed(checkpoint, case)))
+    yield
     try:
-        # An overflow ends in a statistic that is not finite, and is caught there.
-        with np.errstate(all="ignore"):
-            paths = sampler.draw(encoded.trace, signals)
-            return _answer(checkpoint, case, encoded, paths, request.sensitivity)
+        paths = checkpoint.sampler.draw(encoded.trace, signals)
+        yield
+        case, doubts = without_suspects(case, encoded.results(paths.set_aside))
+        compared = _compare(checkpoint, case, paths, encoded.trace, request.sensitivity)
     except (np.linalg.LinAlgError, FloatingPointError):
         problem = "these results and treatments are beyond what the model can follow; check them"
         raise InvalidRequest("history", problem) from None
+    yield
+    return _answer(checkpoint, case, compared, warnings + doubts, encoded.thinned)
 
 
 def _require_answerable(
@@ -69,21 +107,14 @@ def _signals_needed(checkpoint: Checkpoint, case: Case) -> set[str]:
     return {vocabulary.main_signal, *case.signals, *watched, *signals_read(case)}
 
 
-def _answer(
+def _compare(
     checkpoint: Checkpoint,
     case: Case,
-    encoded: Encoded,
     paths: Paths,
+    trace: Trace,
     options: SensitivityOptions | None,
-) -> Answer:
-    vocabulary, names = case.vocabulary, paths.prior.layout.signals
-    warnings = cautions(case, vocabulary)
-    suspects = [(names[encoded.trace.signals[n]], int(encoded.sources[n])) for n in paths.set_aside]
-    case, doubts = without_suspects(case, suspects)
-    thinned = [
-        f"Dense {name} results are represented by the median one of each stretch, and the latest."
-        for name in encoded.thinned
-    ]
+) -> _Compared:
+    vocabulary = case.vocabulary
     kidneys = about_kidneys(vocabulary)
     until_h = max(case.hours.max(), REFERENCE_HOURS if kidneys else 0.0)
     futures = Futures(
@@ -92,10 +123,25 @@ def _answer(
     contrasts = [_contrast(futures, case, plan, case.plans[0]) for plan in case.plans[1:]]
     if contrasts and checkpoint.confounding and is_analysable(checkpoint):
         analysis = Analysis(checkpoint, checkpoint.confounding, case, options)
-        found = analysis.of(contrasts, futures, encoded.trace)
+        found = analysis.of(contrasts, futures, trace)
         for contrast, sensitivity in zip(contrasts, found, strict=True):
             contrast["sensitivity"] = sensitivity
     planned = zip(case.plans, case.schedules, support(checkpoint, case, futures), strict=True)
+    plans = [_plan_forecast(futures, case, *each) for each in planned]
+    return _Compared(plans, contrasts, kidney_outlook(futures, case) if kidneys else None)
+
+
+def _answer(
+    checkpoint: Checkpoint,
+    case: Case,
+    compared: _Compared,
+    warnings: list[Caution],
+    thinned: Sequence[str],
+) -> Answer:
+    assumed = case.data_used["assumed"] + [
+        f"Dense {name} results are represented by the median one of each stretch, and the latest."
+        for name in thinned
+    ]
     return {
         "id": str(uuid.uuid4()),
         "as_of": case.as_of.isoformat().replace("+00:00", "Z"),
@@ -105,12 +151,12 @@ def _answer(
             "sha256": checkpoint.sha256,
         },
         "hours": case.hours.tolist(),
-        "plans": [_plan_forecast(futures, case, *each) for each in planned],
-        "contrasts": contrasts,
-        "assessment": assess(case, kidney_outlook(futures, case)) if kidneys else {},
-        "data_used": {**case.data_used, "assumed": case.data_used["assumed"] + thinned},
+        "plans": compared.plans,
+        "contrasts": compared.contrasts,
+        "assessment": assess(case, compared.outlook) if compared.outlook else {},
+        "data_used": {**case.data_used, "assumed": assumed},
         "ignored": case.ignored,
-        "warnings": warnings + doubts,
+        "warnings": warnings,
         "notice": NOTICE,
     }
 
