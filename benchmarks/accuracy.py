@@ -20,7 +20,7 @@ from benchmarks.accuracy_tasks import CHALLENGE, EICU, FOLDS, MIMIC, RealStays, 
 from benchmarks.peers import bart, boosting, engine, lstm
 from benchmarks.peers.cache import Method, Predictions, digest, peer_code, product_code
 from benchmarks.peers.task import Task
-from renalcast.cgp.threads import use_one_thread
+from renalcast.cgp.tuning import tune_process
 from renalcast.checkpoints.choice import choose_checkpoint
 from renalcast.checkpoints.recipe import Recipe, load_recipe
 from renalcast.checkpoints.store import load_checkpoints
@@ -117,7 +117,7 @@ def main() -> None:
     if {"real", "shipped"} & set(arguments.parts) and not (arguments.data / MIMIC).is_dir():
         parser.error(f"{arguments.data} has no {MIMIC}; give --data, or run --parts ward")
 
-    use_one_thread()
+    tune_process()
     blocks = []
     with tempfile.TemporaryDirectory() as scratch:
         benchmark = Benchmark(arguments, Path(scratch))

@@ -15,7 +15,7 @@ import polars as pl
 from benchmarks.experiments.engine import with_training, without_refits
 from benchmarks.experiments.results import table
 from benchmarks.experiments.wards import plan_targets, simulated_ward
-from renalcast.cgp.threads import use_one_thread
+from renalcast.cgp.tuning import tune_process
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.checkpoints.store import load_checkpoints
 from renalcast.cohorts.cohort import Cohort
@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="default: the recipe's")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    use_one_thread()
+    tune_process()
     (shipped,) = load_checkpoints(None)
     recipe = without_refits(with_training(shipped.recipe, steps=arguments.steps))
     with tempfile.TemporaryDirectory() as scratch:

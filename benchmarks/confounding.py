@@ -15,7 +15,7 @@ import polars as pl
 from scipy.special import expit
 
 from benchmarks.experiments.engine import with_training
-from renalcast.cgp.threads import use_one_thread
+from renalcast.cgp.tuning import tune_process
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.checkpoints.recipe import load_recipe
 from renalcast.clinical.history import Floats
@@ -193,7 +193,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="0 skips the additive generator")
     parser.add_argument("--ward", action="store_true")
     arguments = parser.parse_args()
-    use_one_thread()
+    tune_process()
     if arguments.seeds:
         report_additive(max(arguments.seeds, 2))
     if arguments.ward:

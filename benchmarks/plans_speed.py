@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from renalcast.cgp.threads import use_one_thread
+from renalcast.cgp.tuning import tune_process
 from renalcast.checkpoints.checkpoint import CONFOUNDING, OUTCOME, Checkpoint, policy_sets
 from renalcast.checkpoints.store import load_checkpoints
 from renalcast.cohorts.doctors import learn_doctors
@@ -66,7 +66,7 @@ def cpu_ms(checkpoint: Checkpoint, body: dict[str, Any]) -> float:
 
 
 def main() -> None:
-    use_one_thread()
+    tune_process()
     shipped = load_checkpoints(None)[0]
     ward = knowing_a_ward(shipped)
     bare = Checkpoint(shipped.manifest, {OUTCOME: shipped.parameter_sets[OUTCOME]})

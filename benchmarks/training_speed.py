@@ -25,7 +25,7 @@ from benchmarks.experiments.engine import as_cohort, without_refits
 from benchmarks.experiments.results import table
 from benchmarks.experiments.severity import DOSE_ACTS_H, Regime, as_tables, simulate_study
 from benchmarks.importing_speed import measure
-from renalcast.cgp.threads import use_one_thread
+from renalcast.cgp.tuning import tune_process
 from renalcast.checkpoints.checkpoint import OUTCOME, Checkpoint
 from renalcast.checkpoints.recipe import Recipe, load_recipe
 from renalcast.training.train import Options, train
@@ -126,8 +126,10 @@ def against_textbook(count: int) -> str:
     traces = simulate_study(0, count, 1).training[Regime.A]
     cohort = as_cohort(as_tables(traces), recipe)
     options = Options(held_out_share=0)
-    # Torch imports much of itself on an optimiser's first step, which is no part of either fit.
+    # Torch imports much of itself on an optimiser's first step, and Numba loads its code on the
+    # first forecast. Neither is part of a fit.
     fit_textbook(recipe, traces.head(5), -np.inf)
+    train(recipe, [cohort], options)
 
     began = time.process_time()
     checkpoint = train(without_refits(recipe), [cohort], options)
@@ -183,7 +185,7 @@ def main() -> None:
     parser.add_argument("--stays", type=int, default=5000, help="the smaller cohort's size")
     parser.add_argument("--steps", type=int, help="default: the recipe's")
     arguments = parser.parse_args()
-    use_one_thread()
+    tune_process()
     if arguments.scale:
         print(at_scale(arguments.stays, arguments.steps))
     else:

@@ -7,7 +7,7 @@ import argparse
 from importlib import import_module
 
 from benchmarks.experiments.publish import publish
-from renalcast.cgp.threads import use_one_thread
+from renalcast.cgp.tuning import tune_process
 
 NAMES = ("regimes", "confounded", "sepsis", "tumour", "doctors")
 
@@ -22,7 +22,7 @@ def main() -> None:
         parser.error(f"{min(unknown)} is not one of {', '.join(NAMES)}")
     if arguments.runs is not None and arguments.runs < 1:
         parser.error("--runs must be at least 1")
-    use_one_thread()
+    tune_process()
     for name in arguments.names or NAMES:
         run = import_module(f"benchmarks.experiments.{name}").run
         results = run(arguments.runs) if arguments.runs else run()

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from renalcast.api.batching import Batcher
 from renalcast.api.metrics import Metrics
-from renalcast.cgp.threads import use_one_thread
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.answer import Answer
@@ -28,7 +27,6 @@ class _Job(NamedTuple):
 
 class Forecaster:
     def __init__(self, metrics: Metrics) -> None:
-        use_one_thread()
         self._thread = ThreadPoolExecutor(1, "maths")
         self._groups = Batcher(self._run, _share_of_group)
         self._metrics = metrics

@@ -71,8 +71,10 @@ def _load_app(settings: Settings) -> FastAPI:
     gc.disable()
     # Imported here, so that a supervisor does not hold a copy of torch.
     from renalcast.api.app import create_app
+    from renalcast.cgp.tuning import tune_process
 
     capture_library_logs()
+    tune_process()
     app = create_app(settings)
     gc.freeze()
     gc.enable()

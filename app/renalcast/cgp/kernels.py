@@ -1,6 +1,7 @@
 """GPyTorch's stationary kernels, tabulated by lag once so that a request only looks them up."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -12,11 +13,12 @@ from renalcast.cgp.arrays import Array, interpolated, library_of
 TABLE_STEPS = 1024
 
 
-def _unit_kernel(name: str) -> torch.nn.Module:
+@cache
+def _unit_kernel(name: str, device: torch.device) -> torch.nn.Module:
     smoothness = {"ou": 0.5, "matern32": 1.5, "matern52": 2.5}
     kernel = (RBFKernel() if name == "rbf" else MaternKernel(nu=smoothness[name])).double()
     kernel.lengthscale = torch.ones((), dtype=torch.float64)
-    module: torch.nn.Module = kernel.requires_grad_(False)
+    module: torch.nn.Module = kernel.requires_grad_(False).to(device)
     return module
 
 
@@ -30,7 +32,7 @@ def correlations(kernels: Sequence[str], lengths_h: Tensor, lags_h: Tensor) -> T
     for name in sorted(set(kernels) - {"constant"}):
         rows = [row for row, kernel in enumerate(kernels) if kernel == name]
         points = scaled[rows].reshape(-1, 1)
-        kernel = _unit_kernel(name).to(points.device)
+        kernel = _unit_kernel(name, points.device)
         values = kernel.forward(points, torch.zeros_like(points), diag=True)
         result[rows] = values.reshape(len(rows), *scaled.shape[1:])
     return result

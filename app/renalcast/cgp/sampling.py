@@ -15,7 +15,6 @@ from renalcast.cgp.traces import Trace
 
 # Smooth kernels and traits without spread leave the covariance singular.
 JITTER = 1e-9
-KEPT_BYTES = 16_000_000
 
 
 def fixed_normals(n_draws: int, n_dimensions: int) -> Draws:
@@ -83,9 +82,6 @@ class Sampler:
     """
 
     def __init__(self, prior: Prior) -> None:
-        # Freeing one large block tells glibc to keep smaller ones for reuse. Otherwise every
-        # array of paths is paged in afresh, which can take a quarter of a forecast's time.
-        np.empty(KEPT_BYTES, np.uint8)
         self.prior = prior = prior.frozen()
         layout = prior.layout
         n_latent, n_signals = prior.covariance.shape[-1], len(layout.signals)

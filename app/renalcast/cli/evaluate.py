@@ -54,7 +54,7 @@ def evaluate(
     import orjson
     from rich.console import Console
 
-    from renalcast.cgp.threads import use_one_thread
+    from renalcast.cgp.tuning import tune_process
     from renalcast.cli.evaluation_tables import print_evaluation
     from renalcast.cli.progress import stage_bars
     from renalcast.evaluation import card
@@ -63,7 +63,7 @@ def evaluate(
 
     if report:
         check_report_path(report)
-    use_one_thread()
+    tune_process()
     checkpoints = _checkpoints(models)
     with stage_bars(Console(stderr=True)) as show:
         options = evaluating.Options(seed, horizon, max_forecasts, people.value, show)

@@ -46,7 +46,7 @@ def train(
     """Fit a recipe to cohorts and write a checkpoint. Run it again to resume after a kill."""
     from rich.console import Console
 
-    from renalcast.cgp.threads import use_one_thread
+    from renalcast.cgp.tuning import tune_process
     from renalcast.checkpoints.store import require_free, save_checkpoint
     from renalcast.cli.progress import stage_bars
     from renalcast.cohorts.read import read_cohort
@@ -55,7 +55,7 @@ def train(
     from renalcast.training.processes import joined
 
     # The matrices are small: more threads are no faster, and would make the fit vary by machine.
-    use_one_thread()
+    tune_process()
     out = out.resolve()
     require_free(out, replace=force)
     start = _load_parent(parent) if parent else None

@@ -65,7 +65,8 @@ def forecast_targets(
                 questions.append(_question(cohort.stay(moment["stay"]), moment, vocabulary))
             except InvalidRequest as error:
                 refused[error.problem] += 1
-        answers = forecast_many(checkpoint, [question.request for question in questions])
+        requests = [question.request for question in questions]
+        answers = forecast_many(checkpoint, requests, assessed=False)
         for question, answer in zip(questions, answers, strict=True):
             if isinstance(answer, InvalidRequest):
                 refused[answer.problem] += 1

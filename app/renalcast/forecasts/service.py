@@ -57,15 +57,18 @@ def forecast(checkpoint: Checkpoint, request: ForecastRequest) -> Answer:
 
 
 def forecast_many(
-    checkpoint: Checkpoint, requests: Sequence[ForecastRequest]
+    checkpoint: Checkpoint, requests: Sequence[ForecastRequest], *, assessed: bool = True
 ) -> list[Answer | Exception]:
-    """Exactly the answers of single forecasts, a little sooner. Each request fails alone."""
+    """Exactly the answers of single forecasts, a little sooner. Each request fails alone.
+
+    A caller that reads only the plans and contrasts can do without the assessment.
+    """
     # An overflow ends in a statistic that is not finite, and is caught there.
     with np.errstate(all="ignore"):
-        return in_lockstep([_steps(checkpoint, request) for request in requests])
+        return in_lockstep([_steps(checkpoint, request, assessed) for request in requests])
 
 
-def _steps(checkpoint: Checkpoint, request: ForecastRequest) -> Steps[Answer]:
+def _steps(checkpoint: Checkpoint, request: ForecastRequest, assessed: bool) -> Steps[Answer]:
     """Nothing large outlives a step, so many of these can be under way at once."""
     vocabulary, layout = checkpoint.recipe.vocabulary, checkpoint.sampler.prior.layout
     case = read_request(request, vocabulary)
@@ -79,7 +82,8 @@ def _steps(checkpoint: Checkpoint, request: ForecastRequest) -> Steps[Answer]:
         paths = checkpoint.sampler.draw(encoded.trace, signals)
         yield
         case, doubts = without_suspects(case, encoded.results(paths.set_aside))
-        compared = _compare(checkpoint, case, paths, encoded.trace, request.sensitivity)
+        assessed = assessed and about_kidneys(vocabulary)
+        compared = _compare(checkpoint, case, paths, encoded.trace, request.sensitivity, assessed)
     except (np.linalg.LinAlgError, FloatingPointError):
         problem = "these results and treatments are beyond what the model can follow; check them"
         raise InvalidRequest("history", problem) from None
@@ -113,10 +117,10 @@ def _compare(
     paths: Paths,
     trace: Trace,
     options: SensitivityOptions | None,
+    assessed: bool,
 ) -> _Compared:
     vocabulary = case.vocabulary
-    kidneys = about_kidneys(vocabulary)
-    until_h = max(case.hours.max(), REFERENCE_HOURS if kidneys else 0.0)
+    until_h = max(case.hours.max(), REFERENCE_HOURS if assessed else 0.0)
     futures = Futures(
         paths, case.history, vocabulary, case.hours, until_h, partial(follow, checkpoint, case)
     )
@@ -128,7 +132,7 @@ def _compare(
             contrast["sensitivity"] = sensitivity
     planned = zip(case.plans, case.schedules, support(checkpoint, case, futures), strict=True)
     plans = [_plan_forecast(futures, case, *each) for each in planned]
-    return _Compared(plans, contrasts, kidney_outlook(futures, case) if kidneys else None)
+    return _Compared(plans, contrasts, kidney_outlook(futures, case) if assessed else None)
 
 
 def _answer(

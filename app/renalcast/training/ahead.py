@@ -115,7 +115,7 @@ def forecast_score(prior: Prior, origins: Sequence[Origin], recipe: Recipe) -> T
     assert ahead is not None
     main = prior.layout.signals.index(recipe.vocabulary.main_signal)
     total: Tensor = like.new_zeros(())
-    for chunk in in_chunks(origins, lambda origin: origin.trace):
+    for chunk in in_chunks(origins, lambda origin: origin.trace, prior.layout):
         batch = Batch([origin.trace for origin in chunk], prior.layout, like.device)
         n_rows = batch.rows.hours.shape[1]
         weights = batch.tensor(padded([origin.weights for origin in chunk], n_rows))

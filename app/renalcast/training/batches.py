@@ -17,14 +17,16 @@ from renalcast.cgp.prior import Prior
 from renalcast.cgp.traces import Rows, Trace
 
 Item = TypeVar("Item")
-# The most that patients × the square of the largest record's size may come to in one batch.
-# Larger batches fall out of the processor's cache.
-BATCH_AREA = 60_000
+# The most that classes × patients × the square of the largest record's size may come to in one
+# batch. Larger batches fall out of the processor's cache.
+BATCH_AREA = 540_000
 # The step of a finite difference. It leaves an error of about this share of the gradient.
 NUDGE = 1e-7
 
 
-def in_chunks(items: Sequence[Item], trace_of: Callable[[Item], Trace]) -> Iterator[list[Item]]:
+def in_chunks(
+    items: Sequence[Item], trace_of: Callable[[Item], Trace], layout: Layout
+) -> Iterator[list[Item]]:
     """Records of like size together, so that little is padding."""
 
     def size(item: Item) -> int:
@@ -33,7 +35,7 @@ def in_chunks(items: Sequence[Item], trace_of: Callable[[Item], Trace]) -> Itera
 
     chunk: list[Item] = []
     for item in sorted(items, key=size):
-        if chunk and len(chunk) * size(item) ** 2 > BATCH_AREA:
+        if chunk and len(layout.spec.classes) * len(chunk) * size(item) ** 2 > BATCH_AREA:
             yield chunk
             chunk = []
         chunk.append(item)

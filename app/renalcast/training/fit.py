@@ -63,7 +63,7 @@ class Objective:
         settings, generator = self.recipe.training, np.random.default_rng(seed)
         drawn = self.windows.draw(settings.batch_size * parts, generator)
         traces = [self.windows.trace(window) for window in self.processes.share(drawn[part::parts])]
-        chunks = in_chunks(traces, lambda trace: trace)
+        chunks = in_chunks(traces, lambda trace: trace, self.windows.layout)
         batches = [Batch(chunk, self.windows.layout, self.processes.device) for chunk in chunks]
         n_origins, origins = 0, []
         if self.origins and settings.ahead:
