@@ -47,6 +47,9 @@ reproduce: .venv/installed-bench  ## Run the experiments and rewrite their table
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	scripts/install-cpu-torch $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@# Compile now what the first start would otherwise wait for.
+	$(BIN)/python -m compileall -q app
+	$(BIN)/renalcast forecast examples/crrt.json > /dev/null
 	touch $@
 
 .venv/installed-bench: .venv/installed

@@ -30,7 +30,7 @@ from renalcast.cohorts.tables import CohortTables
 from renalcast.cohorts.write import write_cohort
 from renalcast.forecasts.answer import Sensitivity
 from renalcast.forecasts.service import forecast
-from renalcast.policy.confounding import ConfoundingSettings
+from renalcast.policy.settings import ConfoundingSettings
 from renalcast.training.train import Options, train
 
 DOSE_EFFECT, ACTS_FOR_H, FADE_H = 1.0, 2.0, 2.0

@@ -9,7 +9,7 @@ from renalcast.checkpoints.recipe import load_recipe
 from renalcast.checkpoints.store import load_checkpoint
 from renalcast.cohorts.read import read_cohort
 from renalcast.cohorts.write import write_cohort
-from renalcast.policy.confounding import ConfoundingSettings
+from renalcast.policy.settings import ConfoundingSettings
 from renalcast.training.fit import Fitting
 from renalcast.training.train import Options, train
 

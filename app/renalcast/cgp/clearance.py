@@ -4,10 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from renalcast.cgp.compiled import compiled
-from renalcast.cgp.layout import Floats, Layout
+from renalcast.cgp.layout import Floats, Layout, Places
 from renalcast.cgp.prior import FIRST_KIND, GENERATION, MAX_NATIVE_RATE, NATIVE, START, Prior
 from renalcast.cgp.traces import Rows, Trace
 
@@ -22,13 +21,13 @@ class Past(NamedTuple):
 
     ends_h: Floats
     lengths_h: Floats
-    cells: NDArray[np.intp]
+    cells: Places
     doses: Floats  # (m, K)
     # The segment that ends on the first result.
     lead_in: int
     # For each row: the segment that ends on it, its solute or -1, and its link's shift.
-    segments: NDArray[np.intp]
-    solutes: NDArray[np.intp]
+    segments: Places
+    solutes: Places
     shifts: Floats
 
 

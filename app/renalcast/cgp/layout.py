@@ -16,6 +16,13 @@ from numpy.typing import NDArray
 from renalcast.cgp.spec import Additive, Clearance, Mean, ModelSpec, Spline, parts_of
 
 Floats = NDArray[np.float64]
+Places = NDArray[np.intp]
+# Values on each of the N paths, which need no more than single precision.
+Draws = NDArray[np.float32]
+
+
+def single(array: Floats) -> Draws:
+    return array.astype(np.float32)
 
 
 class Layout:
@@ -48,11 +55,11 @@ class Layout:
         self.solute_of = np.full(len(self.signals), -1)
         self.solute_of[self.cleared_signals] = np.arange(len(self.cleared))
 
-    def past_cell(self, hours: Floats) -> NDArray[np.intp]:
+    def past_cell(self, hours: Floats) -> Places:
         """The cell that ends at or after each hour."""
         return self.past_edges_h[1:-1].searchsorted(hours)
 
-    def on_link_scale(self, values: Floats | float, signals: NDArray[np.intp] | int) -> Floats:
+    def on_link_scale(self, values: Floats | float, signals: Places | int) -> Floats:
         linked, is_logged = np.array(values, np.float64), self.is_logged[signals]
         np.log(linked + self.shifts[signals], out=linked, where=is_logged)
         return linked

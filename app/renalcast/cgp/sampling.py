@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from renalcast.cgp.compiled import compiled
-from renalcast.cgp.layout import Floats
-from renalcast.cgp.paths import Draws, Paths, SignalDraws, single
+from renalcast.cgp.layout import Draws, Floats, single
+from renalcast.cgp.paths import Paths, SignalDraws
 from renalcast.cgp.posterior import Inference, Posterior
 from renalcast.cgp.prior import Prior
 from renalcast.cgp.traces import Trace
@@ -70,7 +70,7 @@ class _Core(NamedTuple):
 
     mean: Floats  # (C, core)
     with_states: Floats  # (C, core, L)
-    with_rows: Floats  # (C, n, core)
+    explained: Floats  # (C, n, core), whitened by the rows' own covariance.
 
 
 class Sampler:
@@ -135,7 +135,8 @@ class Sampler:
         mean = [found.response[:, states], posterior.conditioning.mean[:, self._kept]]
         with_core = np.concatenate([found.with_latent[:, states].mT, self._past_with_kept], -1)
         with_rows = found.jacobian @ with_core
-        return _Core(np.concatenate(mean, -1), with_rows[:, states].mT, with_rows)
+        explained = posterior.whitener @ with_rows
+        return _Core(np.concatenate(mean, -1), with_rows[:, states].mT, explained)
 
     def _moments(self, posterior: Posterior, signal: int, core: _Core) -> tuple[Floats, Floats]:
         """The posterior mean and covariance of [core, the signal's level at the knots]."""
@@ -144,7 +145,7 @@ class Sampler:
         with_rows = prior.levels.between(
             rows.hours, rows.signals, prior.layout.knots_h, np.array([signal])
         )
-        explained = posterior.whitener @ np.concatenate([core.with_rows, with_rows], -1)
+        explained = np.concatenate([core.explained, posterior.whitener @ with_rows], -1)
         update = (posterior.at_mode.surprises[:, None] @ explained)[:, 0]
         covariance = self._covariance[signal] - explained.mT @ explained
         covariance[:, : self._n_core, : core.with_states.shape[-1]] += core.with_states

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from renalcast.cgp.arrays import Array
 from renalcast.cgp.dosing import Dosing
-from renalcast.cgp.layout import Floats, Layout
+from renalcast.cgp.layout import Floats, Layout, Places
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class Trace:
     # When each result became known: its hour, or the end of a span whose middle that is.
     known_h: Floats
     hours: Floats
-    signals: NDArray[np.intp]
+    signals: Places
     values: Floats
     # Multiplies the noise variance, for a result that stands for less than a usual one.
     noise_scales: Floats

@@ -18,7 +18,7 @@ from renalcast.cgp.layout import Layout
 from renalcast.cgp.spec import Clearance, Effect, ModelSpec, Part, parts_of, require_known
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.errors import InvalidRecipe
-from renalcast.policy.confounding import ConfoundingSettings
+from renalcast.policy.settings import ConfoundingSettings
 
 
 class Ahead(Part):

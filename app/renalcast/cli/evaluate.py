@@ -35,7 +35,7 @@ def evaluate(
         bool, typer.Option(help="Show a few patients' results in the report, without their ids.")
     ] = True,
     update_card: Annotated[
-        bool, typer.Option("--update-card", help="Write the figures into the model card.")
+        bool, typer.Option("--update-card", help="Write the figures into the model model_card.")
     ] = False,
     people: Annotated[
         People,
@@ -57,8 +57,8 @@ def evaluate(
     from renalcast.cgp.tuning import tune_process
     from renalcast.cli.evaluation_tables import print_evaluation
     from renalcast.cli.progress import stage_bars
-    from renalcast.evaluation import card
     from renalcast.evaluation import evaluate as evaluating
+    from renalcast.evaluation import model_card
     from renalcast.web.report.document import check_report_path, write_report
 
     if report:
@@ -77,7 +77,7 @@ def evaluate(
         typer.echo(f"Wrote {report}", err=True)
     for checkpoint, scores in zip(checkpoints, run.evaluation.models, strict=True):
         if update_card and checkpoint.path:
-            card.update_card(checkpoint.path, run.evaluation, scores)
+            model_card.update_card(checkpoint.path, run.evaluation, scores)
             typer.echo(f"Updated the model card in {checkpoint.path}", err=True)
 
 

@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import Field, ValidationError, field_validator
 
+from renalcast.checkpoints.recipe import first_fault
 from renalcast.clinical.vocabulary import Declared
 from renalcast.errors import InvalidCohort
 
@@ -78,9 +79,7 @@ def read_mapping(folder: Path, path: Path | None = None) -> ExportMapping:
     try:
         return ExportMapping.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
     except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        raise InvalidCohort(f"{path}: {field}: {first['msg']}") from None
+        raise InvalidCohort(f"{path}: {first_fault(error)}") from None
     except (OSError, ValueError) as error:
         raise InvalidCohort(f"{path}: {error}") from None
 

@@ -51,6 +51,14 @@ def cells(
 ) -> list[Cell]:
     """For each signal and level of each grouping: all horizons together, then each band."""
     found = []
+    # Each row's part in each measure is worked out once, and not again for every cell it is in.
+    columns = {name: (f"{name} above", f"{name} below") for name in measures}
+    scored = scored.with_columns(
+        part.alias(column)
+        for name, ratio in measures.items()
+        for part, column in zip(ratio, columns[name], strict=True)
+    )
+    measures = {name: (pl.col(above), pl.col(below)) for name, (above, below) in columns.items()}
     for group, label in groupings.items():
         labelled = scored.with_columns(level=label, band=horizon_band()).drop_nulls("level")
         for (signal, level), own in labelled.sort("signal", _level_order(), "band").group_by(

@@ -24,7 +24,7 @@ from renalcast.fhir.elements import (
     unit_of,
     unversioned,
 )
-from renalcast.fhir.history import Snapshot
+from renalcast.fhir.snapshot import Snapshot
 from renalcast.forecasts.request import MAX_PLANNED_TREATMENTS
 
 _HOURS_IN = {"s": 1 / 3600, "min": 1 / 60, "h": 1.0, "d": 24.0, "wk": 168.0}

@@ -16,8 +16,8 @@ from renalcast.fhir.chart import Chart, read_chart
 from renalcast.fhir.codes import SITE_TABLE_VARIABLE, UNLISTED_TEST, CodeTable, load_codes
 from renalcast.fhir.elements import HOUR, text
 from renalcast.fhir.entries import Collector
-from renalcast.fhir.history import Snapshot, take_snapshot
 from renalcast.fhir.omissions import AFTER_AS_OF, Omission
+from renalcast.fhir.snapshot import Snapshot, take_snapshot
 from renalcast.fhir.warnings import chart_cautions
 from renalcast.forecasts.answer import Answer, Caution, Ignored
 from renalcast.forecasts.fields import Flag, parse_body

@@ -11,9 +11,9 @@ from renalcast.cohorts.tables import OLDEST_YEARS, Tally
 from renalcast.fhir.chart import Chart
 from renalcast.fhir.dialysis import Run, dialysis_until, longest_runs
 from renalcast.fhir.elements import DAY, HOUR
-from renalcast.fhir.history import WEIGHT, WEIGHT_LASTS, believable_kg
 from renalcast.fhir.observations import Result
 from renalcast.fhir.omissions import Omission
+from renalcast.fhir.snapshot import WEIGHT, WEIGHT_LASTS, believable_kg
 from renalcast.forecasts.intake.measurements import Unusable, is_level, plausible, unit_factor
 
 Row = dict[str, Any]

@@ -8,9 +8,9 @@ from renalcast.clinical.units import conversion_factor
 from renalcast.fhir.codes import UNLISTED_DIALYSIS, UNLISTED_TEST
 from renalcast.fhir.elements import DAY, status_of
 from renalcast.fhir.entries import Entry
-from renalcast.fhir.history import Snapshot
 from renalcast.fhir.omissions import NO_PATIENT
 from renalcast.fhir.person import UNDATED
+from renalcast.fhir.snapshot import Snapshot
 from renalcast.forecasts.answer import Caution
 
 Cautions = Iterator[tuple[str, str]]

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from renalcast.cgp.compiled import compiled
 from renalcast.cgp.dosing import Dosing
-from renalcast.cgp.paths import Draws, Outcome, Paths, Reading
+from renalcast.cgp.layout import Draws
+from renalcast.cgp.paths import Outcome, Paths, Reading
 from renalcast.clinical.history import Floats, History
 from renalcast.clinical.plans import Plan, Threshold
 from renalcast.clinical.vocabulary import Vocabulary

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from renalcast.cgp.paths import Draws
+from renalcast.cgp.layout import Draws
 from renalcast.clinical.history import Floats
 from renalcast.clinical.plans import Plan, Threshold
 from renalcast.forecasts.answer import Danger, Exceedance, Numbers, Trajectory

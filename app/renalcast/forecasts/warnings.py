@@ -8,7 +8,7 @@ from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.forecasts.answer import Caution
 from renalcast.forecasts.intake import Case, DisplayUnit
 
-_STALE_KIDNEY_RESULT_H = 24.0
+STALE_KIDNEY_RESULT_H = 24.0
 _HIGH_POTASSIUM_MMOL_L = 6.0
 # Rare in mg/dL, and an ordinary result in µmol/L.
 _DOUBTFUL_CREATININE_MG_DL = 25.0
@@ -73,7 +73,7 @@ def _results(case: Case, vocabulary: Vocabulary) -> Cautions:
     main = vocabulary.main_signal
     stale_h = vocabulary.max_result_age_hours / 2
     if about_kidneys(vocabulary):
-        stale_h = _STALE_KIDNEY_RESULT_H
+        stale_h = STALE_KIDNEY_RESULT_H
     counts = case.data_used["results"]
     in_rules = (rule.condition.signal for plan in case.plans for rule in plan.rules)
     for name in dict.fromkeys((main, *case.signals, *in_rules)):

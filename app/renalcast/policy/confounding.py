@@ -8,30 +8,16 @@ The state is the main signal on its link's scale or, where that is cleared, lost
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from renalcast.cgp.layout import Floats
 from renalcast.cgp.paths import Paths
 from renalcast.cgp.sampling import Sampler
-from renalcast.cgp.spec import Part
 from renalcast.cgp.traces import Trace
 from renalcast.clinical.history import History
 from renalcast.policy.model import Policy
-
-
-class ConfoundingSettings(Part):
-    """The `[confounding]` table of a recipe."""
-
-    # The shape's time constants; by default 1/32 and 1/4 of the model's window.
-    rise_hours: NonNegativeFloat | None = None
-    fade_hours: PositiveFloat | None = None
-    # The greatest strength considered: by default 1 on a log scale, else 2 standard deviations.
-    largest: PositiveFloat | None = None
-    # Each of two refits takes this share of the main fit's steps. 0 skips them.
-    refit_share: Annotated[float, Field(ge=0, le=1)] = 0.25
+from renalcast.policy.settings import ConfoundingSettings
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from renalcast.cgp.dosing import Dosing
-from renalcast.cgp.layout import Floats
-from renalcast.cgp.paths import Draws, Paths, balance
+from renalcast.cgp.layout import Draws, Floats
+from renalcast.cgp.paths import Paths
+from renalcast.cgp.solutes import balance
 
 
 @lru_cache(maxsize=2048)

@@ -19,10 +19,10 @@ from renalcast.cohorts.stay import Stay
 from renalcast.cohorts.usable import is_held_out, reason_to_leave_out, trusted_until_h
 from renalcast.errors import InvalidCohort, InvalidRecipe
 from renalcast.policy.experience import ENOUGH_TREATED_STAYS
-from renalcast.training.card import model_card
 from renalcast.training.cases import run_cases
 from renalcast.training.confounded import effect_slopes, parameter_drift
 from renalcast.training.fit import Fitting
+from renalcast.training.model_card import model_card
 from renalcast.training.processes import Processes
 from renalcast.training.windows import Windows
 

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from renalcast.clinical.vocabulary import Vocabulary
-from renalcast.fhir.history import Snapshot
 from renalcast.fhir.request import BundleRequest, NothingToForecast, last_result_time, read_bundle
+from renalcast.fhir.snapshot import Snapshot
 from renalcast.forecasts.request import ForecastRequest, parse_request
 
 

@@ -19,18 +19,19 @@ from renalcast.fhir.chart import read_chart
 from renalcast.fhir.codes import CodeTable
 from renalcast.fhir.elements import items
 from renalcast.fhir.entries import Collector, IncompleteBundle
-from renalcast.fhir.history import Snapshot
 from renalcast.fhir.omissions import OTHER_PATIENT
 from renalcast.fhir.orders import Order, UnreadableOrder, drafted_dialysis, plans_for
 from renalcast.fhir.request import NothingToForecast, snapshot_for, to_request
+from renalcast.fhir.snapshot import Snapshot
 from renalcast.fhir.subjects import UnknownPatient
 from renalcast.forecasts.fields import parse_body
 from renalcast.forecasts.request import ForecastOptions
+from renalcast.forecasts.warnings import STALE_KIDNEY_RESULT_H
 
 # Reading fewer entries than this is quicker than handing them to a thread.
 _FEW_ENTRIES = 200
 # Forecasting a signal with no result this recent would put a warning about it on the card.
-_FRESH = timedelta(hours=24)
+_FRESH = timedelta(hours=STALE_KIDNEY_RESULT_H)
 
 
 async def cards_for(http: Request, call: HookCall) -> list[Card]:

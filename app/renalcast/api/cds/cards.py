@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from renalcast.api.cds.triage import alerts_for
 from renalcast.clinical.units import conversion_factor
 from renalcast.clinical.vocabulary import Vocabulary
-from renalcast.fhir.history import Snapshot
+from renalcast.fhir.snapshot import Snapshot
 from renalcast.forecasts.answer import Answer, SignalForecast
 from renalcast.forecasts.intake import DisplayUnit
 from renalcast.web.wording import WEIGHT_ASSUMED, plan_rewordings, plan_titles, reworded

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from renalcast.fhir.history import Snapshot
+from renalcast.fhir.snapshot import Snapshot
 from renalcast.forecasts.answer import Answer
 
 # With one result there is no stage, but this level is no quiet kidney either.
