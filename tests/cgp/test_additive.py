@@ -135,3 +135,9 @@ def test_equal_rates_give_the_limit_of_the_impulse_response():
     steps = prior_of({**SPEC, "shapes": {"wave": shape}}).step_responses(hours)[:, 0]
     t = hours.clamp_min(0) / 5
     assert steps.numpy() == pytest.approx((1 - (1 + t) * (-t).exp()).numpy(), abs=1e-6)
+
+
+def test_a_row_beyond_the_hours_read_is_refused():
+    reading = paths_of(prior_of(SPEC), trace([-6.0], [1.2])).at(0, np.array([0.0, 6.0]))
+    with pytest.raises(IndexError):
+        reading.under(dosing()).true(np.array([2]))

@@ -178,6 +178,8 @@ def _combined(
     shift, low, high = shift_and_bounds
     values = np.empty((len(rows), level.shape[1]), np.float32)
     for place, row in enumerate(rows):
+        if not 0 <= row < len(level):
+            raise IndexError("beyond the hours that were read")
         own_response, own_level = response[row], level[row]
         for n in range(len(own_level)):
             value = (
