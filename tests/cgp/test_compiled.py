@@ -27,5 +27,6 @@ def test_code_runs_where_it_cannot_be_kept_on_disk():
         "print(f(np.full((1, 1, 1), 4.0)).item(), f.stats.cache_path)"
     )
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | nowhere)
+    settings = os.environ | nowhere | {"NUMBA_DISABLE_JIT": "0"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=settings)
     assert printed.split() == [b"0.25", b"None"]
