@@ -87,7 +87,7 @@ def _solve(
     response: Floats,
     jacobian: Floats,
 ) -> None:
-    """Write one solute's rows, for one class.
+    """Write one solute's rows, for one class. Those rows must be in the order of their hours.
 
     With growth = exp(∫k), the stock C · growth only ever gains what is generated. Each segment's
     share of C's slopes is scaled by growth likewise, so that it is added once and left alone.

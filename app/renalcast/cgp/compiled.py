@@ -24,7 +24,7 @@ def compiled(function: Function) -> Function:
     # Numba sees edits to a function's own file only, yet it bakes in what that file imports.
     function.__qualname__ += f"_{_VERSION}"
     fast = numba.njit(function, fastmath=_FAST_MATH, error_model="numpy")
-    # With no folder to write to, each start compiles again.
+    # With no folder to write to, each start compiles again. With the JIT off, there is no cache.
     with suppress(RuntimeError, AttributeError):
         fast.enable_caching()
     return cast(Function, fast)

@@ -139,7 +139,10 @@ class Reading(NamedTuple):
     noisy: Draws
 
     def under(self, dosing: Dosing, bounds: tuple[float, float] = (-np.inf, np.inf)) -> "Outcome":
-        """`dosing` holds the past's treatment too, since its additive effects linger."""
+        """`dosing` holds the past's treatment too, since its additive effects linger.
+
+        For a cleared signal the hours must rise, from 0 or later.
+        """
         layout = self.paths.prior.layout
         is_logged, shift = bool(layout.is_logged[self.signal]), layout.shifts[self.signal]
         if (solute := int(layout.solute_of[self.signal])) >= 0:

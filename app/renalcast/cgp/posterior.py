@@ -34,14 +34,13 @@ class Posterior(NamedTuple):
     @property
     def set_aside(self) -> list[int]:
         """The results that were not believed, by their places in the trace."""
-        places: list[int] = (
-            (self.conditioning.rows.is_result > self.at_mode.used).nonzero()[0].tolist()
-        )
+        unused = self.conditioning.rows.is_result & ~self.at_mode.used
+        places: list[int] = unused.nonzero()[0].tolist()
         return places
 
 
 class Inference:
-    """`prior` is frozen."""
+    """One trace under a prior in NumPy, as `Prior.frozen` gives it."""
 
     def __init__(self, prior: Prior, trace: Trace) -> None:
         self._prior, self._trace = prior, trace
@@ -78,7 +77,7 @@ class Inference:
             pull = solve_transposed(found.factor, found.surprises)
             move = conditioning.past_mean + (pull[:, None] @ found.with_latent)[:, 0] - latent
             size = abs(move).max(1)
-            if not weights @ size > TOLERANCE:
+            if not weights @ size > TOLERANCE:  # NaN stops it too.
                 break
             # Late steps are halved, as those that remain are mostly oscillations.
             damping = np.minimum(MAX_MOVE / size, 1.0 if step < 4 else 0.5)
@@ -110,7 +109,8 @@ class Inference:
         rows, used = self.rows, posterior.at_mode.used
         odds = self._prior.layout.log_stray_densities[rows.signals]
         odds -= self.log_density_given_others(posterior)
-        odds[~used] = odds[: len(self._trace.trusted)][self._trace.trusted] = -1.0
+        odds[~used] = -1.0
+        odds[self._trace.trusted.nonzero()] = -1.0
         if not odds.max() > 0:
             return None
         # One stray result makes its neighbours look odd too, so they wait for the next round.

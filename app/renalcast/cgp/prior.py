@@ -31,7 +31,7 @@ class Prior:
     levels: LevelCovariance
     noise_variance: Array  # (C, S)
 
-    # How much a result of each signal counts towards a class (S,), and that fades per hour (1,).
+    # How much a result of each signal counts towards a class (S,), and its fading per hour (1,).
     class_evidence: Array
     class_fading: Array
 

@@ -111,7 +111,7 @@ class Sampler:
         self._noise_and_loss = single(np.stack([prior.noise_variance.T, prior.loss_weights.T], 1))
 
     def draw(self, trace: Trace, signals: Sequence[int]) -> Paths:
-        """A patient's posterior paths, for the given signals."""
+        """A patient's posterior paths, for the given signals: at least one."""
         posterior = Inference(self.prior, trace).posterior()
         layout, core, weights = self.prior.layout, self._core(posterior), posterior.class_weights
         if not np.isfinite(weights.sum()):
@@ -126,6 +126,7 @@ class Sampler:
             level, assay = draws[self._n_core :], self._assay_normals[signal]
             drawn[signal] = SignalDraws(level, noise, assay, roughness, loss)
         typical_traits = single(weights @ posterior.conditioning.mean[:, : layout.n_traits])
+        # Every signal's draws begin with the same core.
         return Paths(self.prior, draws[: self._n_core], drawn, typical_traits, posterior.set_aside)
 
     def _core(self, posterior: Posterior) -> _Core:

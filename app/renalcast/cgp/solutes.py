@@ -31,6 +31,7 @@ def balance(
     """Solve dC/dt = G − k·C exactly at each of the rising hours: (hours, N).
 
     C is `first` at the first start, and `clearances` (m, N) hold from each start to the next.
+    No hour may come before the first start.
     """
     count = len(first)
     levels, closed = np.empty((len(hours), count), np.float32), np.empty(count, np.float32)
