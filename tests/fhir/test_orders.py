@@ -2,7 +2,7 @@ import pytest
 
 from renalcast.fhir.codes import load_codes
 from renalcast.fhir.orders import UnreadableOrder, drafted_dialysis, plans_for
-from tests.builders import KIDNEY, at
+from tests.builders import at
 from tests.fhir.resources import CRRT, bundle, creatinines, order, period, read, resource
 
 SNAPSHOT = read(*creatinines()).snapshot
@@ -10,7 +10,7 @@ SNAPSHOT = read(*creatinines()).snapshot
 
 def planned(*drafts):
     orders = drafted_dialysis(bundle(*drafts), "a17", load_codes())
-    (none, ordered), notes = plans_for(orders, SNAPSHOT, KIDNEY, 72)
+    (none, ordered), notes = plans_for(orders, SNAPSHOT, 72)
     assert none["treatments"] == []
     return [tuple(run.values()) for run in ordered["treatments"]], " ".join(notes)
 

@@ -46,10 +46,10 @@ def with_results(*more):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_each_case_gets_just_its_warnings(request_body, codes):
-    assert [each["code"] for each in cautions(case_of(request_body), KIDNEY)] == codes.split()
+    assert [each["code"] for each in cautions(case_of(request_body))] == codes.split()
 
 
 def test_high_potassium_is_flagged_by_a_model_that_does_not_read_it():
     vocabulary = KIDNEY.model_copy(update={"signals": {"creatinine": KIDNEY.signals["creatinine"]}})
     case = case_of(with_results(result(-2, 6.4, "potassium")), vocabulary)
-    assert "6.4 mmol/L, 2 h ago" in cautions(case, vocabulary)[0]["message"]
+    assert "6.4 mmol/L, 2 h ago" in cautions(case)[0]["message"]

@@ -36,7 +36,7 @@ def origin_at_24_h(values=1 + HOURS / 24, treatments=(), hazard=0.0):
     stay = Stay(
         "a", "a", History(Patient(), {"creatinine": Series(HOURS, values)}, treatments, 0.0)
     )
-    origins = Origins(Windows.of([[stay]], [[0]], RECIPE), SteadyDoctors(hazard), RECIPE)
+    origins = Origins(Windows.of([[stay]], [[0]], RECIPE), SteadyDoctors(hazard))
     (origin,) = origins.origins([(0, 6)])
     return origin
 

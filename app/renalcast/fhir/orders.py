@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import count, islice, takewhile
 from typing import Any
 
-from renalcast.clinical.vocabulary import TreatmentKind, Vocabulary
+from renalcast.clinical.vocabulary import TreatmentKind
 from renalcast.fhir.codes import CodeTable, Concept
 from renalcast.fhir.dialysis import longest_hours
 from renalcast.fhir.elements import (
@@ -70,18 +70,18 @@ def drafted_dialysis(drafts: Resource, patient_id: str, codes: CodeTable) -> lis
 
 
 def plans_for(
-    orders: list[Order], snapshot: Snapshot, vocabulary: Vocabulary, horizon_h: float
+    orders: list[Order], snapshot: Snapshot, horizon_h: float
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """No dialysis and the orders together, as a request's `plans`; and notes for the reader."""
     treatments: list[dict[str, Any]] = []
-    notes = []
+    kinds, notes = snapshot.vocabulary.treatments, []
     for order in orders:
         name = order.concept.subject
-        if name is None or name not in vocabulary.treatments:
+        if name is None or name not in kinds:
             raise UnreadableOrder("the order's code does not say which kind of dialysis it is")
         if "modifierExtension" in order.resource:
             raise UnreadableOrder("the order has a modifierExtension, which may change its meaning")
-        schedule = _Schedule(order.resource, vocabulary.treatments[name], snapshot, horizon_h)
+        schedule = _Schedule(order.resource, kinds[name], snapshot, horizon_h)
         treatments += ({"kind": name, **run} for run in schedule.runs)
         notes.append(schedule.describe())
         if len(treatments) > MAX_PLANNED_TREATMENTS:

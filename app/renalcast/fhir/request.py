@@ -115,7 +115,7 @@ def read_bundle(
     """Raises `InvalidRequest`, with the cause, where no honest request can be made of it."""
     collected = _collected(body, codes)
     snapshot = snapshot_for(_chart(body, collected), body, vocabulary, body.patient)
-    reading = to_request(snapshot, body, vocabulary, body.patient, no_dialysis=body.no_dialysis)
+    reading = to_request(snapshot, body, body.patient, no_dialysis=body.no_dialysis)
     if not snapshot.has_recent_dialysis and not body.no_dialysis:
         codes_seen = {warning["code"] for warning in reading.warnings}
         unknown = "unknown-dialysis-code" in codes_seen
@@ -165,19 +165,18 @@ def snapshot_for(
 def to_request(
     snapshot: Snapshot,
     options: ForecastOptions,
-    vocabulary: Vocabulary,
     stated: PatientDetails | None = None,
     *,
     no_dialysis: bool = False,
 ) -> Reading:
     """Raises `NothingToForecast` for a chart with no recent result, or a child's."""
-    _require_recent_result(snapshot, vocabulary)
+    _require_recent_result(snapshot)
     given = options.model_fields_set & ForecastOptions.model_fields.keys()
     request = parse_request(
         {name: getattr(options, name) for name in given}
         | {
             "as_of": snapshot.as_of,
-            "patient": _patient(snapshot, vocabulary, stated),
+            "patient": _patient(snapshot, stated),
             "history": snapshot.history(),
         }
     )
@@ -185,10 +184,8 @@ def to_request(
     return Reading(request, ignored, chart_cautions(snapshot, no_dialysis), snapshot)
 
 
-def _patient(
-    snapshot: Snapshot, vocabulary: Vocabulary, stated: PatientDetails | None
-) -> dict[str, Any]:
-    chart = snapshot.chart
+def _patient(snapshot: Snapshot, stated: PatientDetails | None) -> dict[str, Any]:
+    chart, vocabulary = snapshot.chart, snapshot.vocabulary
     charted = {
         "id": chart.patient_id if _PLAIN_ID.fullmatch(text(chart.patient_id)) else None,
         "age_years": chart.person.age_years(snapshot.as_of),
@@ -205,8 +202,8 @@ def _patient(
     return patient
 
 
-def _require_recent_result(snapshot: Snapshot, vocabulary: Vocabulary) -> None:
-    name, max_age_h = vocabulary.main_signal, vocabulary.max_result_age_hours
+def _require_recent_result(snapshot: Snapshot) -> None:
+    name, max_age_h = snapshot.vocabulary.main_signal, snapshot.vocabulary.max_result_age_hours
     latest = snapshot.latest_time(name)
     if latest is not None and (snapshot.as_of - latest).total_seconds() <= max_age_h * HOUR:
         return

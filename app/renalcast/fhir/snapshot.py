@@ -132,8 +132,8 @@ def take_snapshot(
     snapshot.weight_kg = weight_kg or _weight_kg(snapshot)
     snapshot.esrd = _has_esrd(snapshot)
     _add_results(snapshot, is_live)
-    _keep_within_limits(snapshot, vocabulary.main_signal)
-    _mark_untimed_dialysis(snapshot, vocabulary.main_signal)
+    _keep_within_limits(snapshot)
+    _mark_untimed_dialysis(snapshot)
     return snapshot
 
 
@@ -243,9 +243,9 @@ def _add_day_only_results(snapshot: Snapshot, dated: list[Result], is_live: bool
         _set_aside(snapshot, result, reason)
 
 
-def _keep_within_limits(snapshot: Snapshot, main_signal: str) -> None:
+def _keep_within_limits(snapshot: Snapshot) -> None:
     """Of a chart too long for one request, the oldest parts go, and the main signal last."""
-    runs = snapshot.dialysis.runs
+    runs, main_signal = snapshot.dialysis.runs, snapshot.vocabulary.main_signal
     too_old = "it is older than the most recent {:,}, which is all that a request holds"
     snapshot.omissions += (
         Omission(run.entry, too_old.format(MAX_TREATMENTS)) for run in runs[:-MAX_TREATMENTS]
@@ -261,7 +261,7 @@ def _keep_within_limits(snapshot: Snapshot, main_signal: str) -> None:
     snapshot.times = [time for _, time in pairs[-MAX_MEASUREMENTS:]]
 
 
-def _mark_untimed_dialysis(snapshot: Snapshot, main_signal: str) -> None:
+def _mark_untimed_dialysis(snapshot: Snapshot) -> None:
     recent = []
     for stretch in snapshot.dialysis.untimed:
         if stretch.last >= snapshot.window_start:
@@ -273,7 +273,7 @@ def _mark_untimed_dialysis(snapshot: Snapshot, main_signal: str) -> None:
     if not recent:
         return
     snapshot.known_since = datetime.fromtimestamp(max(recent), snapshot.as_of.tzinfo)
-    latest = snapshot.latest_time(main_signal)
+    latest = snapshot.latest_time(snapshot.vocabulary.main_signal)
     if latest is not None and latest < snapshot.known_since:
         # A forecast needs one result to start from, so the latest is kept, with a warning.
         snapshot.known_since, snapshot.ends_in_doubt = latest, True

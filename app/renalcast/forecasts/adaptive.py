@@ -25,7 +25,7 @@ def signals_read(case: Case) -> set[str]:
 def follow(checkpoint: Checkpoint, case: Case, paths: Paths, plan: Plan) -> Given:
     if plan.usual_care and checkpoint.policy:
         return follow_usual_care(paths, case, checkpoint.policy, checkpoint.experience)
-    return follow_rules(paths, case.history, case.vocabulary, plan, float(case.hours.max()))
+    return follow_rules(paths, case, plan)
 
 
 def treatment_outlook(given: Given, hours: Floats) -> TreatmentOutlook:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from renalcast.cgp.paths import Paths
-from renalcast.clinical.history import Floats, History, Treatment
+from renalcast.clinical.history import Floats, Treatment
 from renalcast.clinical.plans import Plan, Rule
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.errors import InvalidRequest
@@ -40,9 +40,8 @@ def require_affordable(case: Case, passes: int) -> None:
             )
 
 
-def follow_rules(
-    paths: Paths, history: History, vocabulary: Vocabulary, plan: Plan, last_h: float
-) -> Given:
+def follow_rules(paths: Paths, case: Case, plan: Plan) -> Given:
+    history, vocabulary, last_h = case.history, case.vocabulary, float(case.hours.max())
     due: dict[float, list[Rule]] = defaultdict(list)
     checks: dict[str, list[float]] = defaultdict(list)
     for rule in plan.rules:

@@ -9,10 +9,7 @@ from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.clinical.kidneys import about_kidneys
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.adaptive import signals_read
-from renalcast.forecasts.answer import (
-    Answer,
-    Caution,
-)
+from renalcast.forecasts.answer import Answer, Caution
 from renalcast.forecasts.assessment import assess
 from renalcast.forecasts.comparison import Comparison, compare
 from renalcast.forecasts.encoding import encode
@@ -56,9 +53,9 @@ def _steps(checkpoint: Checkpoint, request: ForecastRequest, assessed: bool) -> 
     case = read_request(request, vocabulary)
     yield
     _require_answerable(checkpoint, case, request.sensitivity)
-    warnings = cautions(case, vocabulary)
+    warnings = cautions(case)
     encoded = encode(case.history, vocabulary, layout)
-    signals = sorted(map(layout.signals.index, _signals_needed(checkpoint, case)))
+    signals = sorted(map(layout.signals.index, _signals_needed(case)))
     yield
     try:
         paths = checkpoint.sampler.draw(encoded.trace, signals)
@@ -82,8 +79,8 @@ def _require_answerable(
         require_analysable(checkpoint, case, sensitivity)
 
 
-def _signals_needed(checkpoint: Checkpoint, case: Case) -> set[str]:
-    vocabulary = checkpoint.recipe.vocabulary
+def _signals_needed(case: Case) -> set[str]:
+    vocabulary = case.vocabulary
     watched = {
         name
         for name, signal in vocabulary.signals.items()

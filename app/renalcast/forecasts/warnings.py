@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from renalcast.clinical.falls import Fall
 from renalcast.clinical.kidneys import BICARBONATE, CREATININE, POTASSIUM, about_kidneys
-from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.forecasts.answer import Caution
 from renalcast.forecasts.intake import Case, DisplayUnit
 
@@ -16,16 +15,12 @@ _DOUBTFUL_CREATININE_MG_DL = 25.0
 Cautions = Iterator[tuple[str, str]]
 
 
-def cautions(case: Case, vocabulary: Vocabulary) -> list[Caution]:
+def cautions(case: Case) -> list[Caution]:
     """The warnings for a case, the most urgent first."""
     checks = [_results, _treatments, _plans]
-    if about_kidneys(vocabulary):
+    if about_kidneys(case.vocabulary):
         checks = [_dangerous_results, _doubtful_record, *checks]
-    return [
-        {"code": code, "message": message}
-        for check in checks
-        for code, message in check(case, vocabulary)
-    ]
+    return [{"code": code, "message": message} for check in checks for code, message in check(case)]
 
 
 def describe_fall(fall: Fall, unit: DisplayUnit) -> str:
@@ -36,20 +31,20 @@ def describe_fall(fall: Fall, unit: DisplayUnit) -> str:
     )
 
 
-def _dangerous_results(case: Case, vocabulary: Vocabulary) -> Cautions:
+def _dangerous_results(case: Case) -> Cautions:
     potassium = case.latest_potassium
     if potassium and potassium.value >= _HIGH_POTASSIUM_MMOL_L:
         unit = case.display.get(POTASSIUM, DisplayUnit("mmol/L"))
         level = f"{unit.say(potassium.value)}, {_ago(potassium.hour)}"
         yield "high-potassium", f"The latest potassium is {level}. It needs attention of its own."
     if series := case.history.series.get(BICARBONATE):
-        danger = vocabulary.signals[BICARBONATE].danger_below
+        danger = case.vocabulary.signals[BICARBONATE].danger_below
         if danger is not None and series.values[-1] < danger:
             level = f"{case.display[BICARBONATE].say(series.values[-1])}, {_ago(series.hours[-1])}"
             yield "low-bicarbonate", f"The latest bicarbonate is {level}."
 
 
-def _doubtful_record(case: Case, vocabulary: Vocabulary) -> Cautions:
+def _doubtful_record(case: Case) -> Cautions:
     if fall := case.unexplained_fall:
         meaning = (
             "Unrecorded dialysis is likely, so this is no sign that the kidneys work. Add the "
@@ -64,12 +59,13 @@ def _doubtful_record(case: Case, vocabulary: Vocabulary) -> Cautions:
     if history.patient.esrd and not dialysed:
         message = "The patient has ESRD, but no recent dialysis is recorded. Add any there was."
         yield "esrd-without-dialysis", message
-    recent = history.series[CREATININE].between(-vocabulary.window_hours, 0)
+    recent = history.series[CREATININE].between(-case.vocabulary.window_hours, 0)
     if (recent.values >= _DOUBTFUL_CREATININE_MG_DL).any():
         yield "check-unit", "A creatinine of 25 mg/dL or more is rare. Check that it is not µmol/L."
 
 
-def _results(case: Case, vocabulary: Vocabulary) -> Cautions:
+def _results(case: Case) -> Cautions:
+    vocabulary = case.vocabulary
     main = vocabulary.main_signal
     stale_h = vocabulary.max_result_age_hours / 2
     if about_kidneys(vocabulary):
@@ -89,14 +85,14 @@ def _results(case: Case, vocabulary: Vocabulary) -> Cautions:
         yield "latest-result-left-out", f"The newest {name} entry was unusable; see ignored."
 
 
-def _treatments(case: Case, vocabulary: Vocabulary) -> Cautions:
+def _treatments(case: Case) -> Cautions:
     if case.stated_known_since_h is not None:
         yield (
             "untimed-treatment",
             f"Treatment was given at unknown times until {_ago(case.stated_known_since_h)}. "
             "Earlier results inform the baseline only, and a low level may be its doing.",
         )
-    if not about_kidneys(vocabulary):
+    if not about_kidneys(case.vocabulary):
         return
     last_h = case.history.series[CREATININE].hours[-1]
     if any(last_h <= run.start_h < run.end_h for run in case.history.treatments):
@@ -106,10 +102,10 @@ def _treatments(case: Case, vocabulary: Vocabulary) -> Cautions:
         )
 
 
-def _plans(case: Case, vocabulary: Vocabulary) -> Cautions:
+def _plans(case: Case) -> Cautions:
     sessions = {run.kind: run for run in case.running}
     for name, run in sessions.items():
-        kind = vocabulary.treatments[name]
+        kind = case.vocabulary.treatments[name]
         for plan in () if kind.continuous else case.plans:
             goes_on = any(each.kind == name and each.start_h == 0 for each in plan.treatments)
             if not goes_on and not plan.usual_care:
@@ -122,7 +118,7 @@ def _plans(case: Case, vocabulary: Vocabulary) -> Cautions:
     for name in dict.fromkeys(
         each.signal
         for each in (*case.thresholds, *conditions)
-        if each.level > vocabulary.signals[each.signal].plausible[1]
+        if each.level > case.vocabulary.signals[each.signal].plausible[1]
     ):
         yield "check-unit", f"A threshold on {name} is above any plausible result. Check its unit."
 

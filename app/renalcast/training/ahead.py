@@ -50,8 +50,8 @@ class Origin:
 class Origins:
     """Results of the main signal to forecast from, each as likely as any other of its cohort."""
 
-    def __init__(self, windows: Windows, policy: Policy, recipe: Recipe) -> None:
-        self.windows, self.policy, self.recipe = windows, policy, recipe
+    def __init__(self, windows: Windows, policy: Policy) -> None:
+        self.windows, self.policy, self.recipe = windows, policy, windows.recipe
         sources = np.array([place.source for place in windows.places], dtype=int)
         counts = np.array([place.results for place in windows.places])
         self.chances = counts * np.bincount(sources, counts)[sources] ** -0.5

@@ -15,7 +15,6 @@ from torch import Tensor
 
 from renalcast.cgp.traces import Trace
 from renalcast.checkpoints.checkpoint import Checkpoint
-from renalcast.checkpoints.recipe import Recipe
 from renalcast.clinical.history import History
 from renalcast.forecasts.encoding import dosing_of, encode
 from renalcast.forecasts.intake.plans import cut, from_now
@@ -43,25 +42,24 @@ class _ConfoundedWindows(Windows):
 
 
 def parameter_drift(
-    recipe: Recipe,
     main: Fitting,
     confounding: Confounding,
     progress_file: Path | None,
     on_step: Callable[[int, int], None],
 ) -> Tensor:
     """On the priors' scales, per unit of strength. `main` has been run."""
+    recipe = main.training.recipe
     steps = math.ceil(recipe.confounding.refit_share * recipe.training.steps)
-    short = recipe.training.model_copy(update={"steps": steps})
     windows = _ConfoundedWindows(main.training, confounding)
     probe = PROBE_SHARE * confounding.largest
     deviations = []
     for done, strength in ((0, probe), (steps, -probe)):
         windows.strength = strength
         refit = Fitting(
-            recipe.model_copy(update={"training": short}),
             windows,
             Windows([], [], recipe),
             copy.deepcopy(main.parameters),
+            max_steps=steps,
             seed=main.seed,
             processes=main.processes,
         )

@@ -14,7 +14,6 @@ from torch import Tensor
 from renalcast.cgp.building import build_prior
 from renalcast.cgp.parameters import Parameters
 from renalcast.cgp.prior import Prior
-from renalcast.checkpoints.recipe import Recipe
 from renalcast.policy.model import Policy
 from renalcast.training.ahead import Origins, forecast_score
 from renalcast.training.batches import Batch, in_chunks
@@ -47,13 +46,12 @@ class Fit:
 class Objective:
     """The mean likelihood of windows, plus the mean score of forecasts if the recipe has one."""
 
-    def __init__(
-        self, recipe: Recipe, windows: Windows, policy: Policy | None, processes: Processes
-    ) -> None:
+    def __init__(self, windows: Windows, policy: Policy | None, processes: Processes) -> None:
+        recipe = windows.recipe
         self.recipe, self.windows, self.processes = recipe, windows, processes
         self.origins, self.prior_weight = None, recipe.training.prior_weight
         if policy and recipe.training.ahead:
-            self.origins = Origins(windows, policy, recipe)
+            self.origins = Origins(windows, policy)
             self.prior_weight = recipe.training.ahead.prior_weight
 
     def sample(
@@ -90,22 +88,23 @@ class Fitting:
 
     def __init__(
         self,
-        recipe: Recipe,
         training: Windows,
         held_out: Windows,
         parameters: Parameters,
         *,
+        max_steps: int,
         policy: Policy | None = None,
         seed: int = 0,
         processes: Processes | None = None,
     ) -> None:
         """Without a `policy` to weight by, the objective is the likelihood alone."""
-        self.settings, self.training, self.seed = recipe.training, training, seed
+        self.settings, self.training = training.recipe.training, training
+        self.max_steps, self.seed = max_steps, seed
         self.processes = processes or Processes()
         self.parameters = parameters.to(self.processes.device)
         self.raw: Tensor = self.parameters.raw_deviation
-        self.objective = Objective(recipe, training, policy, self.processes)
-        checks = Objective(recipe, held_out, policy, self.processes)
+        self.objective = Objective(training, policy, self.processes)
+        checks = Objective(held_out, policy, self.processes)
         self.has_held_out = bool(held_out)
         self.held_out = [
             checks.sample([seed], HELD_OUT_BATCHES, n) for n in range(HELD_OUT_BATCHES)
@@ -146,31 +145,31 @@ class Fitting:
                 save({"losses": torch.stack(losses), "gradients": torch.stack(gradients)})
             self.raw.grad = gradients[self.step].clone()
             self.step += 1
-            on_step(min(self.step, self.settings.steps))
+            on_step(min(self.step, self.max_steps))
             return losses[self.step - 1]
 
         torch.optim.LBFGS(
             [self.raw],
-            max_iter=self.settings.steps,
-            max_eval=self.settings.steps,
+            max_iter=self.max_steps,
+            max_eval=self.max_steps,
             tolerance_change=1e-7,
             line_search_fn="strong_wolfe",
         ).step(loss)  # type: ignore[no-untyped-call]
         self._check(self.raw)
 
     def _run_adam(self, saved: State, save: Save, on_step: Callable[[int], None]) -> None:
-        settings, adam = self.settings, torch.optim.Adam([self.raw], betas=(0.9, 0.99))
+        adam = torch.optim.Adam([self.raw], betas=(0.9, 0.99))
         if saved:
             self._resume(saved, adam)
-        patience = min(PATIENCE_STEPS, max(settings.steps // 2, 2 * CHECK_EVERY_STEPS))
-        while self.step < min(settings.steps, self.kept.step + patience):
+        patience = min(PATIENCE_STEPS, max(self.max_steps // 2, 2 * CHECK_EVERY_STEPS))
+        while self.step < min(self.max_steps, self.kept.step + patience):
             self._loss(self.objective.sample([self.seed, self.step]))
-            cooling = (1 + math.cos(math.pi * self.step / settings.steps)) / 2
-            adam.param_groups[0]["lr"] = settings.learning_rate * cooling
+            cooling = (1 + math.cos(math.pi * self.step / self.max_steps)) / 2
+            adam.param_groups[0]["lr"] = self.settings.learning_rate * cooling
             adam.step()
             self.average.lerp_(self.raw.detach(), 1 / (1 + AVERAGED_SHARE * self.step))
             self.step += 1
-            if self.step % CHECK_EVERY_STEPS == 0 or self.step == settings.steps:
+            if self.step % CHECK_EVERY_STEPS == 0 or self.step == self.max_steps:
                 self._check(self.average)
             save(self._state(adam))
             on_step(self.step)

@@ -82,10 +82,10 @@ def train(recipe: Recipe, cohorts: Sequence[Cohort], options: Options | None = N
     ahead = recipe.training.ahead
     seldom_treated = ahead is not None and treated <= ahead.max_treated_share * len(stays)
     fitting = Fitting(
-        recipe,
         training,
         held_out,
         Parameters(recipe.model, parent.parameter_sets[OUTCOME] if parent else None),
+        max_steps=recipe.training.steps,
         policy=policy if seldom_treated else None,
         seed=options.seed,
         processes=options.processes,
@@ -121,7 +121,6 @@ def _under_confounding(fitted: Checkpoint, main: Fitting, options: Options) -> d
     confounding = fitted.confounding
     assert confounding is not None
     drift = parameter_drift(
-        fitted.recipe,
         main,
         confounding,
         _progress_file(fitted.manifest, options),

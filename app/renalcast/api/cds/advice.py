@@ -58,8 +58,8 @@ async def cards_for(http: Request, call: HookCall) -> list[Card]:
     notes: list[str] = []
     try:
         if orders:
-            stated["plans"], notes = plans_for(orders, snapshot, vocabulary, options.horizon_hours)
-        reading = to_request(snapshot, parse_body(ForecastOptions, stated), vocabulary)
+            stated["plans"], notes = plans_for(orders, snapshot, options.horizon_hours)
+        reading = to_request(snapshot, parse_body(ForecastOptions, stated))
     except (NothingToForecast, UnreadableOrder) as fault:
         uuid = await _note(http, call, str(fault))
         is_expected = orders or snapshot.has_recent_dialysis or has_unread_rise(snapshot)
