@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from renalcast.clinical.history import Treatment
-from renalcast.forecasts.assessment import KidneyOutlook, assess, reference_plans
+from renalcast.forecasts.assessment import assess
+from renalcast.forecasts.outlook import KidneyOutlook, reference_plans
 from tests.builders import RISE, body, case_of, on_crrt, results, typical, urine
 
 

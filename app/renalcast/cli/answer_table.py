@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from renalcast.forecasts.answer import Answer, PlanForecast, Trajectory
-from renalcast.forecasts.assessment import limit_in_words, percent
+from renalcast.forecasts.wording import limit_in_words, percent
 
 _ROUND_HOURS = (0, 4, 6, 12, 24, 48, 72, 96, 120, 144, 168)
 _MAX_ROWS = 10

@@ -3,26 +3,22 @@
 The sentences give numbers. They never rank plans, recommend one, or call a patient recovered.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from renalcast.clinical.falls import Fall
 from renalcast.clinical.kdigo import stage_aki
 from renalcast.clinical.kidneys import CREATININE, URINE
-from renalcast.clinical.plans import Plan
 from renalcast.forecasts.answer import (
     Assessment,
     Danger,
     Estimate,
-    Exceedance,
     OwnResponse,
     Question,
 )
 from renalcast.forecasts.intake import Case, DisplayUnit
-from renalcast.forecasts.intake.plans import continued_kind, cut, from_now
-from renalcast.forecasts.warnings import describe_fall
-
-REFERENCE_HOURS = 48.0
+from renalcast.forecasts.outlook import Interval, KidneyOutlook
+from renalcast.forecasts.wording import describe_fall, limit_in_words, percent
 
 _NOT_ASSESSED = "Fluid, symptoms and drugs were not assessed."
 _BENEFIT = "Will this patient benefit from dialysis?"
@@ -30,45 +26,6 @@ _BENEFIT = "Will this patient benefit from dialysis?"
 _ON_DIALYSIS_H = 72.0
 _SETTLED_RESULTS, _SETTLED_H = 4, 72.0
 _ML_MIN = DisplayUnit("mL/min")
-_SIGNAL_NAMES = {"bun": "BUN", URINE: "urine output"}
-
-# A median, and the lower and upper ends of its 90% band.
-Interval = tuple[float, float, float]
-
-
-@dataclass(frozen=True, slots=True)
-class KidneyOutlook:
-    """What the model expects under the two `reference_plans`. Creatinine is in mg/dL."""
-
-    treated_plan: str
-    # Over the next 24 h without dialysis.
-    rise_per_day: Interval
-    untreated_48h: Interval
-    treated_48h: Interval
-    # Treated minus untreated in the same patient, so zero or less.
-    benefit_48h: Interval
-    # By 48 h, in the caller's units.
-    dangers_untreated: Sequence[Danger] = ()
-    dangers_treated: Sequence[Danger] = ()
-    native_clearance_ml_min: Interval | None = None
-    # Clearance on each kind that the patient has had, as a multiple of the typical patient's.
-    own_response: Mapping[str, Interval] = field(default_factory=dict)
-
-
-def reference_plans(case: Case) -> tuple[Plan, Plan]:
-    """No dialysis, and the dialysis this patient would most likely get, whatever was asked."""
-    vocabulary, past = case.vocabulary, case.history.treatments
-    kinds = vocabulary.treatments
-    if kind := continued_kind(case.running, vocabulary):
-        name = f"continued {kinds[kind].label}"
-    else:
-        recent = [run.kind for run in reversed(past) if run.end_h >= -vocabulary.window_hours]
-        kind = next(iter(recent or [name for name in kinds if kinds[name].continuous] or kinds))
-        label = kinds[kind].label
-        name = f"{label} from now" if kinds[kind].continuous else f"one session of {label} now"
-    return Plan("no dialysis"), Plan(
-        name, (cut(from_now(kind, past, vocabulary), REFERENCE_HOURS),)
-    )
 
 
 def assess(case: Case, outlook: KidneyOutlook) -> Assessment:
@@ -215,17 +172,6 @@ def _chances(untreated: Sequence[Danger], treated: Sequence[Danger] = ()) -> str
 
 def _danger(danger: Danger) -> str:
     return limit_in_words(danger["signal"], danger, danger["unit"])
-
-
-def limit_in_words(signal: str, limit: Danger | Exceedance, unit: str) -> str:
-    side, level = ("over", limit["above"]) if "above" in limit else ("under", limit["below"])
-    return f"{_SIGNAL_NAMES.get(signal, signal)} {side} {float(f'{level:.3g}'):g} {unit}"
-
-
-def percent(probability: float) -> str:
-    if probability < 0.01:
-        return "under 1%"
-    return "over 99%" if probability > 0.99 else f"{probability:.0%}"
 
 
 def _own_response(kind: str, label: str, ratio: Interval) -> OwnResponse:

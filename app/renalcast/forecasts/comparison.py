@@ -8,16 +8,10 @@ from renalcast.cgp.traces import Trace
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.clinical.plans import Plan
 from renalcast.forecasts.adaptive import follow, treatment_outlook
-from renalcast.forecasts.answer import (
-    Contrast,
-    PlanForecast,
-    ScheduledTreatment,
-    Support,
-)
-from renalcast.forecasts.assessment import REFERENCE_HOURS, KidneyOutlook
+from renalcast.forecasts.answer import Contrast, PlanForecast, ScheduledTreatment, Support
 from renalcast.forecasts.futures import Futures
 from renalcast.forecasts.intake import Case
-from renalcast.forecasts.outlook import kidney_outlook
+from renalcast.forecasts.outlook import REFERENCE_HOURS, KidneyOutlook, kidney_outlook
 from renalcast.forecasts.request import SensitivityOptions
 from renalcast.forecasts.sensitivity import Analysis, is_analysable
 from renalcast.forecasts.summaries import dangers, exceedance, trajectory

@@ -1,15 +1,58 @@
 """The numbers behind the assessment, from the same paths as the plans."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from renalcast.clinical.kidneys import CREATININE
 from renalcast.clinical.plans import Plan
-from renalcast.forecasts.assessment import REFERENCE_HOURS, KidneyOutlook, reference_plans
+from renalcast.forecasts.answer import Danger
 from renalcast.forecasts.futures import Futures
 from renalcast.forecasts.intake import Case
 from renalcast.forecasts.intake.data_used import first_used_h
-from renalcast.forecasts.intake.plans import cut
+from renalcast.forecasts.intake.plans import continued_kind, cut, from_now
 from renalcast.forecasts.summaries import dangers, statistics
+
+REFERENCE_HOURS = 48.0
+
+# A median, and the lower and upper ends of its 90% band.
+Interval = tuple[float, float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class KidneyOutlook:
+    """What the model expects under the two `reference_plans`. Creatinine is in mg/dL."""
+
+    treated_plan: str
+    # Over the next 24 h without dialysis.
+    rise_per_day: Interval
+    untreated_48h: Interval
+    treated_48h: Interval
+    # Treated minus untreated in the same patient, so zero or less.
+    benefit_48h: Interval
+    # By 48 h, in the caller's units.
+    dangers_untreated: Sequence[Danger] = ()
+    dangers_treated: Sequence[Danger] = ()
+    native_clearance_ml_min: Interval | None = None
+    # Clearance on each kind that the patient has had, as a multiple of the typical patient's.
+    own_response: Mapping[str, Interval] = field(default_factory=dict)
+
+
+def reference_plans(case: Case) -> tuple[Plan, Plan]:
+    """No dialysis, and the dialysis this patient would most likely get, whatever was asked."""
+    vocabulary, past = case.vocabulary, case.history.treatments
+    kinds = vocabulary.treatments
+    if kind := continued_kind(case.running, vocabulary):
+        name = f"continued {kinds[kind].label}"
+    else:
+        recent = [run.kind for run in reversed(past) if run.end_h >= -vocabulary.window_hours]
+        kind = next(iter(recent or [name for name in kinds if kinds[name].continuous] or kinds))
+        label = kinds[kind].label
+        name = f"{label} from now" if kinds[kind].continuous else f"one session of {label} now"
+    return Plan("no dialysis"), Plan(
+        name, (cut(from_now(kind, past, vocabulary), REFERENCE_HOURS),)
+    )
 
 
 def kidney_outlook(futures: Futures, case: Case) -> KidneyOutlook:

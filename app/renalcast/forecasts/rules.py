@@ -19,10 +19,12 @@ from renalcast.forecasts.rollout import DIGITS, Flags, Given, Rollout, as_run, m
 # Hours at which treatment is checked or changes. Each holds a dose rate for every path.
 MAX_MOMENTS_PER_PLAN = 1_250
 MAX_MOMENTS_PER_REQUEST = 4_000
+# About how many times over the full sensitivity analysis follows each plan.
+FULL_ANALYSIS_PASSES = 6
 SLACK_H = 1e-6
 
 
-def require_affordable(case: Case, passes: int) -> None:
+def require_affordable(case: Case, *, with_sensitivity: bool) -> None:
     """Refuse, before any maths, plans that would take too long to follow."""
     last_h, total = float(case.hours.max()), 0
     for index, plan in enumerate(case.plans):
@@ -30,7 +32,7 @@ def require_affordable(case: Case, passes: int) -> None:
             continue
         count = len(_moments_h(plan, case.vocabulary, last_h)) if plan.rules else math.ceil(last_h)
         count += len(dosing_of(case.history.treatments, case.vocabulary).edges_h)
-        total += count * passes
+        total += count * (FULL_ANALYSIS_PASSES if with_sensitivity else 1)
         if count > MAX_MOMENTS_PER_PLAN or total > MAX_MOMENTS_PER_REQUEST:
             raise InvalidRequest(
                 f"plans[{index}]",

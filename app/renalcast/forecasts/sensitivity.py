@@ -18,7 +18,7 @@ from renalcast.forecasts.futures import Futures
 from renalcast.forecasts.intake import Case
 from renalcast.forecasts.request import SensitivityOptions
 from renalcast.forecasts.summaries import statistics
-from renalcast.forecasts.usual_care import treatment_noun
+from renalcast.forecasts.wording import treatment_noun
 from renalcast.policy.confounding import Confounding
 
 # As shares of the largest strength. The tipping strength is interpolated between these.

@@ -23,8 +23,6 @@ from renalcast.forecasts.usual_care import require_known_care
 from renalcast.forecasts.warnings import cautions
 
 NOTICE = "Research use only. Not validated for patient care."
-# About how many times over the full sensitivity analysis follows each plan.
-FULL_ANALYSIS_PASSES = 6
 
 
 def forecast(checkpoint: Checkpoint, request: ForecastRequest) -> Answer:
@@ -74,7 +72,7 @@ def _require_answerable(
     checkpoint: Checkpoint, case: Case, sensitivity: SensitivityOptions | None
 ) -> None:
     require_known_care(checkpoint, case)
-    require_affordable(case, FULL_ANALYSIS_PASSES if sensitivity else 1)
+    require_affordable(case, with_sensitivity=sensitivity is not None)
     if sensitivity:
         require_analysable(checkpoint, case, sensitivity)
 

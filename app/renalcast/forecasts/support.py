@@ -14,7 +14,7 @@ from renalcast.clinical.plans import Plan
 from renalcast.forecasts.answer import Support
 from renalcast.forecasts.futures import Futures
 from renalcast.forecasts.intake import Case
-from renalcast.forecasts.usual_care import treatment_noun
+from renalcast.forecasts.wording import treatment_noun
 from renalcast.policy.chart import latest_judged
 from renalcast.policy.experience import (
     ENOUGH_TREATED_STAYS,
@@ -154,8 +154,9 @@ class _Judge:
         for intensity in {run.intensity for run in runs if run.intensity}:
             count = seen.intensities[index, intensity_bins(intensity / kind.usual_intensity)]
             yield _stays(count, f"{had} with {kind.intensity} near {intensity:g}")
-        for run in {(run.end_h - run.start_h, run.end_h >= self._last_h) for run in runs}:
-            length_h, cut_short = min(run[0], self._last_h), run[1] or kind.continuous
+        spans = {(run.end_h - run.start_h, run.end_h >= self._last_h) for run in runs}
+        for planned_h, reaches_the_end in spans:
+            length_h, cut_short = min(planned_h, self._last_h), reaches_the_end or kind.continuous
             if length_h > 0:
                 place = int(length_bins(length_h))
                 counts = seen.lengths[index, place : None if cut_short else place + 1]

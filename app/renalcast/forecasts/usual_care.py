@@ -8,22 +8,17 @@ from numpy.typing import NDArray
 from renalcast.cgp.paths import Paths
 from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.clinical.history import Treatment
-from renalcast.clinical.kidneys import about_kidneys
-from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.intake import Case
 from renalcast.forecasts.intake.plans import last_intensity
 from renalcast.forecasts.rollout import Flags, Given, Rollout, as_run, moments_of
+from renalcast.forecasts.wording import treatment_noun
 from renalcast.policy.experience import ENOUGH_TREATED_STAYS, Experience
 from renalcast.policy.follower import keyed_uniforms
 from renalcast.policy.model import Policy
 
 # Lower streams of random numbers are the signals' assay noise.
 FIRST_STREAM = 1_000
-
-
-def treatment_noun(vocabulary: Vocabulary) -> str:
-    return "dialysis" if about_kidneys(vocabulary) else "treatment"
 
 
 def require_known_care(checkpoint: Checkpoint, case: Case) -> None:

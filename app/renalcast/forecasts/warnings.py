@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from renalcast.clinical.falls import Fall
 from renalcast.clinical.kidneys import BICARBONATE, CREATININE, POTASSIUM, about_kidneys
 from renalcast.forecasts.answer import Caution
 from renalcast.forecasts.intake import Case, DisplayUnit
+from renalcast.forecasts.wording import describe_fall, duration
 
 STALE_KIDNEY_RESULT_H = 24.0
 _HIGH_POTASSIUM_MMOL_L = 6.0
@@ -21,14 +21,6 @@ def cautions(case: Case) -> list[Caution]:
     if about_kidneys(case.vocabulary):
         checks = [_dangerous_results, _doubtful_record, *checks]
     return [{"code": code, "message": message} for check in checks for code, message in check(case)]
-
-
-def describe_fall(fall: Fall, unit: DisplayUnit) -> str:
-    cause = "while little urine was passed" if fall.during_oliguria else "too fast for kidneys"
-    return (
-        f"Creatinine fell from {unit.number(fall.start_mg_dl)} to {unit.say(fall.end_mg_dl)} in "
-        f"{_span(fall.end_h - fall.start_h)}, {cause}, with no dialysis recorded then."
-    )
 
 
 def _dangerous_results(case: Case) -> Cautions:
@@ -78,7 +70,7 @@ def _results(case: Case) -> Cautions:
             yield "no-result", f"There is no recent {name} result, so {source}."
         elif (age_h := case.data_used["last_results"][name]["age_hours"]) > stale_h:
             advice = "Much may have changed since; a new one would narrow the forecast."
-            yield "stale-result", f"The latest {name} result is {_span(age_h)} old. {advice}"
+            yield "stale-result", f"The latest {name} result is {duration(age_h)} old. {advice}"
     if counts[main] == 1:
         yield "single-result", f"The forecast rests on one {main} result, which shows no trend."
     for name in case.newest_left_out:
@@ -112,7 +104,7 @@ def _plans(case: Case) -> Cautions:
                 yield (
                     "session-cut-short",
                     f'Plan "{plan.name}" ends the running session of {kind.label} now, after '
-                    f"{_span(-run.start_h)}. To let it finish, add the rest of it at hour 0.",
+                    f"{duration(-run.start_h)}. To let it finish, add the rest of it at hour 0.",
                 )
     conditions = (rule.condition for plan in case.plans for rule in plan.rules)
     for name in dict.fromkeys(
@@ -123,11 +115,5 @@ def _plans(case: Case) -> Cautions:
         yield "check-unit", f"A threshold on {name} is above any plausible result. Check its unit."
 
 
-def _span(hours: float) -> str:
-    if hours < 1:
-        return f"{abs(hours) * 60:.0f} min"
-    return f"{hours:.0f} h" if hours <= 96 else f"{hours / 24:.0f} days"
-
-
 def _ago(hour: float) -> str:
-    return f"{_span(-hour)} ago" if hour < -1 / 60 else "just now"
+    return f"{duration(-hour)} ago" if hour < -1 / 60 else "just now"
