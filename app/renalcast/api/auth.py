@@ -9,7 +9,7 @@ from fastapi.security.base import SecurityBase
 from fastapi.security.utils import get_authorization_scheme_param
 
 from renalcast.api.context import service_of, visit_of
-from renalcast.api.problems import Refusal
+from renalcast.api.problems import Refusal, unauthorized
 from renalcast.audit.database import Database
 from renalcast.audit.keys import KEY_PREFIX, Key, digest, find_key
 from renalcast.audit.scopes import Scope
@@ -79,7 +79,7 @@ async def authorise(request: Request, scope: Scope) -> None:
     if key is None:
         fault = "the key is unknown or revoked" if secret else "a key is needed"
         detail = f"Authorization: {fault}. {how}, and send it as `Authorization: Bearer KEY`."
-        raise Refusal(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
+        raise unauthorized(detail)
     visit.caller, visit.key = key.name, key
     if scope not in key.scopes and not is_open:
         raise Refusal(403, "forbidden", f"Authorization: this key lacks the {scope} scope. {how}.")

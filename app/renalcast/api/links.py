@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from renalcast.api.auth import bearer_token
 from renalcast.api.bodies import json_response
 from renalcast.api.context import service_of, visit_of
-from renalcast.api.problems import Refusal
+from renalcast.api.problems import Refusal, unauthorized
 from renalcast.api.records import read_forecast
 from renalcast.audit.records import exchange_json
 
@@ -50,5 +50,4 @@ async def open_link(http: Request, id: str) -> Response:
 
 
 def _refusal(code: str, fault: str) -> Refusal:
-    detail = f"{fault} Open the patient in the EHR again for a new one."
-    return Refusal(401, code, detail, {"WWW-Authenticate": "Bearer"})
+    return unauthorized(f"{fault} Open the patient in the EHR again for a new one.", code)

@@ -50,6 +50,10 @@ class Refusal(RenalcastError):
         self.field = field
 
 
+def unauthorized(detail: str, code: str = "unauthorized") -> Refusal:
+    return Refusal(401, code, detail, {"WWW-Authenticate": "Bearer"})
+
+
 async def problem_response(request: Request, error: Exception) -> Response:
     refusal = _as_refusal(request, error)
     visit_of(request).problem = refusal.code

@@ -8,6 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+MAX_AGE_YEARS = 125
+MIN_ADULT_KG, MAX_WEIGHT_KG = 20, 500
 
 
 @dataclass(frozen=True, slots=True)

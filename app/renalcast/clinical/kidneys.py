@@ -8,6 +8,7 @@ POTASSIUM = "potassium"
 BICARBONATE = "bicarbonate"
 
 TYPICAL_WEIGHT_KG = 80.0
+TYPICAL_AGE_YEARS = 65.0
 
 
 def about_kidneys(vocabulary: Vocabulary) -> bool:

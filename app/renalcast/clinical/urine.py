@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from renalcast.clinical.history import Floats, Series
+from renalcast.clinical.history import Flags, Floats, Series
 
-Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 MAX_GAP_H = 24.0

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
 
+from renalcast.clinical.history import MAX_AGE_YEARS
 from renalcast.fhir.elements import (
     Moment,
     Resource,
@@ -21,7 +22,6 @@ UNDATED = "it has no onset, recorded date or dated Encounter"
 _NEVER_HAPPENED = ("planned", "cancelled", "entered-in-error")
 _NOT_ESTABLISHED = {"refuted", "entered-in-error", "provisional", "differential", "unconfirmed"}
 _OVER = {"inactive", "remission", "resolved"}
-_OLDEST_YEARS = 125
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Person:
             return None
         born = datetime.fromtimestamp((self.born.first + self.born.last) / 2, at.tzinfo).date()
         age = at.year - born.year - (_day_of_year(at.date()) < _day_of_year(born))
-        return age if 0 <= age <= _OLDEST_YEARS else None
+        return age if 0 <= age <= MAX_AGE_YEARS else None
 
 
 def _day_of_year(day: date) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from datetime import date, datetime
 from itertools import accumulate
 from typing import Any
 
+from renalcast.clinical.history import MAX_WEIGHT_KG, MIN_ADULT_KG
 from renalcast.clinical.units import conversion_factor
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.fhir.chart import Chart
@@ -21,7 +22,6 @@ from renalcast.forecasts.intake.measurements import Unusable, plausible, unit_fa
 from renalcast.forecasts.request import MAX_MEASUREMENTS, MAX_TREATMENTS
 
 WEIGHT = "weight"
-_ADULT_KG = (20, 500)
 WEIGHT_LASTS = 366 * DAY
 
 
@@ -54,6 +54,10 @@ class Snapshot:
     @property
     def has_recent_dialysis(self) -> bool:
         return self.known_since is not None or bool(self.recent_runs)
+
+    @property
+    def is_deceased(self) -> bool:
+        return self.chart.person.died <= self.as_of.timestamp()
 
     def latest_time(self, signal: str) -> datetime | None:
         latest = self._latest(signal)
@@ -139,7 +143,7 @@ def take_snapshot(
 
 def believable_kg(weight: Result) -> float | None:
     kg = weight.value * (conversion_factor(WEIGHT, weight.unit, "kg") or 0.0)
-    return kg if weight.flaw is None and _ADULT_KG[0] <= kg <= _ADULT_KG[1] else None
+    return kg if weight.flaw is None and MIN_ADULT_KG <= kg <= MAX_WEIGHT_KG else None
 
 
 def _weight_kg(snapshot: Snapshot) -> float | None:

@@ -1,7 +1,6 @@
 """What a clinician should know about how the chart was read. The codes are stable."""
 
 import math
-from collections.abc import Iterator
 
 from renalcast.clinical.kidneys import POTASSIUM
 from renalcast.clinical.units import conversion_factor
@@ -12,8 +11,7 @@ from renalcast.fhir.omissions import NO_PATIENT
 from renalcast.fhir.person import UNDATED
 from renalcast.fhir.snapshot import Snapshot
 from renalcast.forecasts.answer import Caution
-
-Cautions = Iterator[tuple[str, str]]
+from renalcast.forecasts.warnings import Cautions
 
 # A run that began this long before the window may still reach into it.
 _LONG_RUN = 30 * DAY
@@ -27,7 +25,7 @@ def chart_cautions(snapshot: Snapshot, no_dialysis: bool) -> list[Caution]:
         *_results(snapshot),
         *_left_out(snapshot),
     ]
-    if snapshot.chart.person.died <= snapshot.as_of.timestamp():
+    if snapshot.is_deceased:
         found.append(("patient-deceased", "The patient is recorded as deceased."))
     return [{"code": code, "message": message} for code, message in found]
 

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from renalcast.clinical.history import Floats, History
-from renalcast.clinical.kidneys import TYPICAL_WEIGHT_KG, URINE
+from renalcast.clinical.kidneys import TYPICAL_AGE_YEARS, TYPICAL_WEIGHT_KG, URINE
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.intake.data_used import first_used_h
 
-TYPICAL_AGE_YEARS = 65.0
 # Treatment this long before the first result still shapes it.
 CARRY_OVER_HOURS = 72.0
 # `anuria` rises from 0 to 1 as a day's urine falls from the second rate to the first (mL/kg/h).

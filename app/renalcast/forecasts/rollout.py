@@ -4,16 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from renalcast.cgp.dosing import Dosing, Run
 from renalcast.cgp.paths import Paths
-from renalcast.clinical.history import Floats, History, Treatment
+from renalcast.clinical.history import Flags, Floats, History, Treatment
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.forecasts.encoding import dosing_of
 from renalcast.policy.follower import Follower
 
-Flags = NDArray[np.bool_]
 # Hours are rounded, so that 0.1 + 0.2 and 0.3 are one moment.
 DIGITS = 9
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from renalcast.cgp.paths import Paths
-from renalcast.clinical.history import Floats, Treatment
+from renalcast.clinical.history import Flags, Floats, Treatment
 from renalcast.clinical.plans import Plan, Rule
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.encoding import dosing_of
 from renalcast.forecasts.intake import Case
-from renalcast.forecasts.rollout import DIGITS, Flags, Given, Rollout, as_run, moments_of
+from renalcast.forecasts.rollout import DIGITS, Given, Rollout, as_run, moments_of
 
 # Hours at which treatment is checked or changes. Each holds a dose rate for every path.
 MAX_MOMENTS_PER_PLAN = 1_250

@@ -3,15 +3,14 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from renalcast.cgp.paths import Paths
 from renalcast.checkpoints.checkpoint import Checkpoint
-from renalcast.clinical.history import Treatment
+from renalcast.clinical.history import Flags, Treatment
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.intake import Case
 from renalcast.forecasts.intake.plans import last_intensity
-from renalcast.forecasts.rollout import Flags, Given, Rollout, as_run, moments_of
+from renalcast.forecasts.rollout import Given, Rollout, as_run, moments_of
 from renalcast.forecasts.wording import treatment_noun
 from renalcast.policy.experience import ENOUGH_TREATED_STAYS, Experience
 from renalcast.policy.follower import keyed_uniforms
@@ -120,7 +119,7 @@ class _Doctors:
         for clock in (self._chart.ages_h, self._chart.running_h, self._chart.rested_h):
             clock += hours
 
-    def _measure(self, measured: NDArray[np.bool_]) -> None:
+    def _measure(self, measured: Flags) -> None:
         chart, layout, main = self._chart, self._process.layout, self._process.main
         np.copyto(chart.previous, chart.latest[main], where=measured[main])
         for signal, name in enumerate(layout.signals):

@@ -51,7 +51,7 @@ async def cards_for(http: Request, call: HookCall) -> list[Card]:
     size = sum(len(items(result.get("entry"))) for result in gathered.results.values())
     is_small = size < _FEW_ENTRIES
     snapshot = _read(*arguments) if is_small else await asyncio.to_thread(_read, *arguments)
-    if snapshot.chart.person.died <= as_of.timestamp():
+    if snapshot.is_deceased:
         await _note(http, call, "the patient is recorded as deceased")
         return []
     stated["signals"] = _signals_to_plot(snapshot)

@@ -8,7 +8,7 @@ from renalcast.api.auth import authorise, bearer_token
 from renalcast.api.cds.tokens import Untrusted
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.logs import log
-from renalcast.api.problems import Refusal
+from renalcast.api.problems import unauthorized
 from renalcast.audit.keys import KEY_PREFIX, Key
 from renalcast.audit.scopes import Scope
 from renalcast.audit.used_tokens import use_token
@@ -30,8 +30,7 @@ async def authenticate(http: Request) -> None:
     except Untrusted as fault:
         # The specification wants a bare refusal, so the cause goes to the operator alone.
         log.warning("client token refused", request_id=visit_of(http).request_id, cause=str(fault))
-        detail = "Authorization: the token was not accepted."
-        raise Refusal(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"}) from None
+        raise unauthorized("Authorization: the token was not accepted.") from None
     scopes, per_minute = frozenset({Scope.FORECAST}), verified.client.per_minute
     key = Key(f"jwt:{issuer}", scopes, per_minute, datetime.now(UTC), None)
     visit_of(http).caller, visit_of(http).key = key.name, key

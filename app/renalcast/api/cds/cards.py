@@ -170,7 +170,7 @@ def _data_used(answer: Answer, signal: str) -> Iterator[str]:
 
 def _limits(answer: Answer) -> Iterator[str]:
     yield f"The {answer['model']['name']} model, version {answer['model']['version']}."
-    supports = [plan["support"] for plan in answer["plans"] if "support" in plan]
+    supports = [plan["support"] for plan in answer["plans"]]
     yield from [each["reason"] for each in supports if each["level"] != "usual"][-1:]
     yield answer["notice"]
 

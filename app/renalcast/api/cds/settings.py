@@ -22,6 +22,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode
 
+from renalcast.audit.scopes import DEFAULT_PER_MINUTE
+
 
 def _split(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
@@ -59,7 +61,7 @@ class TrustedClient(BaseModel):
     issuer: str = Field(min_length=1)
     jwks_url: str | None = None
     jwks_file: FilePath | None = None
-    per_minute: PositiveInt = 60_000
+    per_minute: PositiveInt = DEFAULT_PER_MINUTE
 
     @model_validator(mode="after")
     def _has_keys(self) -> Self:

@@ -39,9 +39,6 @@ class ResultPaths:
 
     indices: Sequence[int]
 
-    def __len__(self) -> int:
-        return len(self.indices)
-
     def __getitem__(self, position: int) -> str:
         return measurement_path(self.indices[position])
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from renalcast.clinical.history import History, Patient
-from renalcast.clinical.kidneys import TYPICAL_WEIGHT_KG, about_kidneys
+from renalcast.clinical.kidneys import TYPICAL_AGE_YEARS, TYPICAL_WEIGHT_KG, about_kidneys
 from renalcast.clinical.plans import Plan
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.forecasts.answer import DataUsed, LastResult
 from renalcast.forecasts.intake.measurements import Measurements
 
+_WEIGHT_UNKNOWN = f"Weight is unknown, and modelled as {TYPICAL_WEIGHT_KG:g} kg."
+_AGE_UNKNOWN = f"Age is unknown, and modelled as {TYPICAL_AGE_YEARS:g} years."
 _INTENSITY_WORDS = {
     "effluent_ml_kg_h": "effluent of {:g} mL/kg/h",
     "blood_flow_ml_min": "blood flow of {:g} mL/min",
@@ -58,9 +60,9 @@ def account(
 
 def _unknowns(patient: Patient) -> Iterator[str]:
     if patient.weight_kg is None:
-        yield f"Weight is unknown, and modelled as {TYPICAL_WEIGHT_KG:g} kg."
+        yield _WEIGHT_UNKNOWN
     if patient.age_years is None:
-        yield "Age is unknown, and modelled as 65 years."
+        yield _AGE_UNKNOWN
     if patient.sex is None:
         yield "Sex is unknown, and modelled as between female and male."
     if patient.esrd is None:

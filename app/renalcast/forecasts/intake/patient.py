@@ -1,15 +1,12 @@
 """What a request says of the person."""
 
-from renalcast.clinical.history import Patient
+from renalcast.clinical.history import MAX_AGE_YEARS, MAX_WEIGHT_KG, MIN_ADULT_KG, Patient
 from renalcast.clinical.kidneys import CREATININE, about_kidneys
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.answer import Ignored
 from renalcast.forecasts.intake.measurements import Unusable, plausible, unit_factor
 from renalcast.forecasts.request import PatientDetails, Quantity
-
-_MAX_AGE_YEARS = 125
-_MIN_ADULT_KG, _MAX_KG = 20, 500
 
 
 def read_patient(stated: PatientDetails, vocabulary: Vocabulary) -> tuple[Patient, list[Ignored]]:
@@ -32,9 +29,9 @@ def read_patient(stated: PatientDetails, vocabulary: Vocabulary) -> tuple[Patien
         baseline = None
     adult = vocabulary.min_age_years >= 18
     patient = Patient(
-        age_years=within("age_years", 0, _MAX_AGE_YEARS),
+        age_years=within("age_years", 0, MAX_AGE_YEARS),
         sex="female" if stated.sex == "female" else "male" if stated.sex == "male" else None,
-        weight_kg=within("weight_kg", _MIN_ADULT_KG if adult else 0.2, _MAX_KG),
+        weight_kg=within("weight_kg", MIN_ADULT_KG if adult else 0.2, MAX_WEIGHT_KG),
         esrd=stated.esrd,
         baseline_creatinine_mg_dl=None if baseline is None else _mg_dl(baseline, vocabulary),
         covariates=stated.covariates,
