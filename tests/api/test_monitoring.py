@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.drift import monitored, ward_requests
 from renalcast.audit.database import Database
 from renalcast.audit.monitoring import scoring
-from renalcast.audit.monitoring.store import Scope, latest_scores
+from renalcast.audit.monitoring.store import ScoreFilter, latest_scores
 from renalcast.audit.monitoring.tables import examined
 from renalcast.audit.tables import records
 from tests.builders import RISE, SESSION, STOP, at, body, result, results, treatment, urine
@@ -30,7 +30,7 @@ def later(past=None, since=SINCE, treatments=GIVEN, **fields):
 def stored(url, scope=None):
     database = Database(url)
     with database.begin() as connection:
-        found = latest_scores(connection, scope or Scope(), 1000)
+        found = latest_scores(connection, scope or ScoreFilter(), 1000)
     database.close()
     return found
 
@@ -45,7 +45,7 @@ def scored(client, module_database_url, request):
         for each in bodies:
             client.post("/v1/forecasts", json=each, headers=headers).raise_for_status()
         monitored(client, [])
-        return stored(module_database_url, Scope(caller))
+        return stored(module_database_url, ScoreFilter(caller))
 
     return post
 

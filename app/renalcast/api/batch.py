@@ -11,7 +11,13 @@ from typing_extensions import TypedDict
 
 from renalcast.api.answering import forecast_and_record
 from renalcast.api.auth import may_forecast
-from renalcast.api.bodies import invalid_json, json_response, parse_body, read_body, require_within
+from renalcast.api.bodies import (
+    invalid_json,
+    json_response,
+    parse_without_stalling,
+    read_body,
+    require_within,
+)
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.forecaster import GROUP_SIZE
 from renalcast.api.openapi import json_body
@@ -51,7 +57,9 @@ class BatchAnswer(TypedDict):
 )
 async def create_batch(http: Request) -> Response:
     """A request that is refused gets a problem in its place, and the others their answers."""
-    items = _requests_in(http, await parse_body(_document, await read_body(http, large=True)))
+    items = _requests_in(
+        http, await parse_without_stalling(_document, await read_body(http, large=True))
+    )
     results = [b""] * len(items)
     waiting, reply_bytes = iter(enumerate(items)), 0
 
@@ -103,7 +111,7 @@ async def _result(http: Request, item: object, reply_bytes: int) -> bytes:
             raise Refusal(413, "too-large", detail)
         body = _as_json(item)
         require_within(int(service_of(http).settings.max_body_mb * MEGABYTE), body)
-        request = await parse_body(parse_request, body)
+        request = await parse_without_stalling(parse_request, body)
         return (await forecast_and_record(http, request, as_sent=body)).json
     except DatabaseUnavailable:
         raise

@@ -52,10 +52,10 @@ def require_within(limit_bytes: int, body: bytes) -> None:
 
 
 async def read_json(request: Request, *, large: bool = False) -> dict[str, Any]:
-    return await parse_body(_json_object, await read_body(request, large=large))
+    return await parse_without_stalling(_json_object, await read_body(request, large=large))
 
 
-async def parse_body(parse: Callable[[bytes], T], body: bytes) -> T:
+async def parse_without_stalling(parse: Callable[[bytes], T], body: bytes) -> T:
     """Parses a large body on a thread, to keep health checks prompt."""
     return parse(body) if len(body) < _SMALL_BYTES else await asyncio.to_thread(parse, body)
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from renalcast.api.answering import forecast_and_record
 from renalcast.api.auth import may_forecast
-from renalcast.api.bodies import json_response, parse_body, read_body
+from renalcast.api.bodies import json_response, parse_without_stalling, read_body
 from renalcast.api.context import service_of
 from renalcast.api.openapi import json_body
 from renalcast.api.problems import BODY_PROBLEMS
@@ -29,7 +29,9 @@ router = APIRouter(tags=["Forecasts"])
 )
 async def create_fhir_forecast(http: Request) -> Response:
     """The record keeps the facts that were read, never the Bundle."""
-    reading = await parse_body(partial(_read, service_of(http)), await read_body(http, large=True))
+    reading = await parse_without_stalling(
+        partial(_read, service_of(http)), await read_body(http, large=True)
+    )
     recorded = await forecast_and_record(http, reading.request, amend=reading.amend)
     return json_response(recorded.json)
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from renalcast.api.answering import forecast_and_record
 from renalcast.api.auth import may_forecast
-from renalcast.api.bodies import json_response, parse_body, read_body
+from renalcast.api.bodies import json_response, parse_without_stalling, read_body
 from renalcast.api.openapi import json_body
 from renalcast.api.problems import BODY_PROBLEMS
 from renalcast.forecasts.answer import Answer
@@ -25,6 +25,6 @@ router = APIRouter(tags=["Forecasts"])
 async def create_forecast(http: Request) -> Response:
     """The answer is committed to the record before it is sent."""
     body = await read_body(http)
-    request = await parse_body(parse_request, body)
+    request = await parse_without_stalling(parse_request, body)
     recorded = await forecast_and_record(http, request, as_sent=body)
     return json_response(recorded.json)

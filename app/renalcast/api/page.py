@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 
 from renalcast.api.answering import forecast_and_record
 from renalcast.api.auth import may_forecast
-from renalcast.api.bodies import json_response, parse_body, read_body
+from renalcast.api.bodies import json_response, parse_without_stalling, read_body
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.problems import Refusal
 from renalcast.api.shelf import Shelf
@@ -99,12 +99,12 @@ async def example(http: Request, name: str) -> Response:
 
 @router.post("/page/requests", dependencies=[Depends(may_forecast)])
 async def read_request(http: Request) -> Response:
-    return json_response(await parse_body(open_request, await read_body(http)))
+    return json_response(await parse_without_stalling(open_request, await read_body(http)))
 
 
 @router.post("/page/bundles", dependencies=[Depends(may_forecast)])
 async def read_bundle(http: Request) -> Response:
-    body = await parse_body(parse_bundle_request, await read_body(http, large=True))
+    body = await parse_without_stalling(parse_bundle_request, await read_body(http, large=True))
     shelf = service_of(http).shelf
     checkpoint = shelf.choose(body.model) if body.model else _default_model(shelf)
     return json_response(await asyncio.to_thread(open_bundle, body, checkpoint.recipe.vocabulary))

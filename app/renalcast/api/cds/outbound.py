@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 import orjson
 
-from renalcast.api.bodies import parse_body
+from renalcast.api.bodies import parse_without_stalling
 
 
 class FetchFailed(Exception):
@@ -53,7 +53,7 @@ class Outbound:
                 async for chunk in response.aiter_raw():
                     allowance.spend(len(chunk))
                     chunks.append(chunk)
-            document = await parse_body(orjson.loads, b"".join(chunks))
+            document = await parse_without_stalling(orjson.loads, b"".join(chunks))
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise FetchFailed(f"the server could not be reached ({type(error).__name__})") from None
         except orjson.JSONDecodeError:

@@ -25,7 +25,7 @@ class CalibrationMetrics(Collector):
         self._database = database
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        reading = self._database.run(store.latest_scores, store.Scope(), MAX_WATCHED_RESULTS)
+        reading = self._database.run(store.latest_scores, store.ScoreFilter(), MAX_WATCHED_RESULTS)
         try:
             scores = asyncio.run(reading)
         except DatabaseUnavailable:

@@ -55,13 +55,13 @@ class Monitoring(TypedDict):
     responses=KEY_PROBLEMS,
 )
 async def monitoring(http: Request, query: Annotated[MonitoringQuery, Query()]) -> Response:
-    service, scope = service_of(http), store.Scope(query.caller, query.model, query.until)
+    service, which = service_of(http), store.ScoreFilter(query.caller, query.model, query.until)
     up_to_date = await service.monitor.catch_up(_CATCH_UP_S)
-    scores = await service.database.run(store.latest_scores, scope, MAX_RESULTS)
+    scores = await service.database.run(store.latest_scores, which, MAX_RESULTS)
     found = await asyncio.to_thread(alarms, scores)
     return json_response(
         Monitoring(
-            results_scored=await service.database.run(store.count_scores, scope),
+            results_scored=await service.database.run(store.count_scores, which),
             up_to_date=up_to_date,
             drift={"flagged": bool(found), "alarms": found},
             requests_left_out=await service.database.run(store.count_left_out),

@@ -149,7 +149,7 @@ def add_scores(
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class ScoreFilter:
     """Which scores to read. `model` is a checkpoint's version or SHA-256."""
 
     caller: str | None = None
@@ -163,18 +163,18 @@ class Scope:
         return conditions + ([scores.c.time <= self.until] if self.until else [])
 
 
-def latest_scores(connection: sa.Connection, scope: Scope, limit: int) -> list[Score]:
+def latest_scores(connection: sa.Connection, which: ScoreFilter, limit: int) -> list[Score]:
     """The last to arrive, in the order in which they were drawn.
 
     Were they chosen by their own times, results dated in the future would hide all later ones.
     """
-    query = scores.select().where(*scope.conditions()).order_by(scores.c.result_record.desc())
+    query = scores.select().where(*which.conditions()).order_by(scores.c.result_record.desc())
     found = [Score(*row) for row in connection.execute(query.limit(limit))]
     return sorted(found, key=lambda score: (score.time, score.result))
 
 
-def count_scores(connection: sa.Connection, scope: Scope) -> int:
-    query = sa.select(sa.func.count()).select_from(scores).where(*scope.conditions())
+def count_scores(connection: sa.Connection, which: ScoreFilter) -> int:
+    query = sa.select(sa.func.count()).select_from(scores).where(*which.conditions())
     return connection.scalar(query) or 0
 
 
