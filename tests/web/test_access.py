@@ -8,7 +8,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from renalcast.api.links import sign
+from renalcast.api.routes.links import sign
 from tests.builders import on_crrt
 
 

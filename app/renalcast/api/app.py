@@ -10,21 +10,13 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from renalcast.api import (
-    batch,
-    fhir,
-    forecasts,
-    links,
-    page,
-    records,
-    status,
-)
 from renalcast.api.cds import routes as cds_hooks
 from renalcast.api.cds.cors import EhrCors
 from renalcast.api.middleware import VisitMiddleware
 from renalcast.api.monitoring import routes as monitoring
 from renalcast.api.openapi import complete_openapi
 from renalcast.api.problems import problem_response
+from renalcast.api.routes import batch, fhir, forecasts, links, page, records, status
 from renalcast.api.service import Service
 from renalcast.api.settings import Settings
 from renalcast.errors import RenalcastError

@@ -11,8 +11,8 @@ from renalcast.api.cds.cards import Card, forecast_card, no_forecast_card
 from renalcast.api.cds.prefetch import Gathered, Gatherer
 from renalcast.api.cds.triage import has_unread_rise, is_worth_a_card
 from renalcast.api.context import service_of, visit_of
-from renalcast.api.links import signed_link
 from renalcast.api.problems import Refusal
+from renalcast.api.routes.links import signed_link
 from renalcast.clinical.kidneys import URINE
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.fhir.chart import read_chart

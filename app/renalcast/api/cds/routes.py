@@ -14,7 +14,7 @@ from renalcast.api.cds.cards import Cards
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.openapi import json_body
 from renalcast.api.problems import BODY_PROBLEMS, KEY_PROBLEMS, problem_responses
-from renalcast.api.records import read_forecast
+from renalcast.api.routes.records import read_forecast
 from renalcast.audit.card_feedback import Feedback, add_feedback, feedback_on
 from renalcast.fhir.example import EXAMPLE_HOOK_CALL
 from renalcast.forecasts.fields import parse_body

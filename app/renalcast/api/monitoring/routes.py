@@ -11,8 +11,8 @@ from typing_extensions import TypedDict
 from renalcast.api.auth import may_audit
 from renalcast.api.bodies import json_response
 from renalcast.api.context import service_of
-from renalcast.api.page import PAGE_HEADERS
 from renalcast.api.problems import KEY_PROBLEMS
+from renalcast.api.routes.page import PAGE_HEADERS
 from renalcast.audit.monitoring import store
 from renalcast.audit.monitoring.drift import Alarm, alarms
 from renalcast.forecasts.fields import Time

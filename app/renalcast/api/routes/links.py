@@ -10,7 +10,7 @@ from renalcast.api.auth import bearer_token
 from renalcast.api.bodies import json_response
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.problems import Refusal, unauthorized
-from renalcast.api.records import read_forecast
+from renalcast.api.routes.records import read_forecast
 from renalcast.audit.records import exchange_json
 
 _ALGORITHM = "HS256"
