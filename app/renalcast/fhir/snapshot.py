@@ -60,19 +60,18 @@ class Snapshot:
         return self.chart.person.died <= self.as_of.timestamp()
 
     def latest_time(self, signal: str) -> datetime | None:
-        latest = self._latest(signal)
+        pairs = zip(self.results, self.times, strict=True)
+        latest = max((pair for pair in pairs if pair[0].signal == signal), key=_order, default=None)
         return latest and latest[1]
 
     def latest_result(self) -> Result:
-        """Of the main signal. There must be one."""
-        latest = self._latest(self.vocabulary.main_signal)
-        assert latest is not None
-        return latest[0]
+        """Of the main signal, which must have one. Of a tie the highest, as in the forecast."""
+        own = (result for result in self.results if result.signal == self.vocabulary.main_signal)
+        return max(own, key=lambda result: (result.seconds, self._level(result)))
 
     def latest_level(self) -> float:
         """The value of `latest_result`, in the model's unit."""
-        name, result = self.vocabulary.main_signal, self.latest_result()
-        return result.value * unit_factor(name, self.vocabulary.signals[name], result.unit, None)
+        return self._level(self.latest_result())
 
     def newest_unusable(self, signal: str) -> Result | None:
         """The newest test of a signal, if it is recent and its value could not be used."""
@@ -83,9 +82,9 @@ class Snapshot:
         used = self.latest_time(signal)
         return result if time > (used.timestamp() if used else self.window_start) else None
 
-    def _latest(self, signal: str) -> tuple[Result, datetime] | None:
-        pairs = zip(self.results, self.times, strict=True)
-        return max((pair for pair in pairs if pair[0].signal == signal), key=_order, default=None)
+    def _level(self, result: Result) -> float:
+        signal = self.vocabulary.signals[result.signal]
+        return result.value * unit_factor(result.signal, signal, result.unit, None)
 
     def history(self) -> dict[str, Any]:
         history: dict[str, Any] = {

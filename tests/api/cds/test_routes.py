@@ -165,6 +165,11 @@ def test_a_jump_that_the_model_disbelieves_gets_a_card_that_does_not_reassure(cl
     assert cards(client, undialysed(*creatinines([0.9, 1.0, 9.0, 0.9, 1.0], every=6))) == []
 
 
+@pytest.mark.parametrize("tubes", [(3.5, 4.5), (4.5, 3.5)])
+def test_of_two_tubes_drawn_at_once_the_higher_decides_on_a_card(client, tubes):
+    assert len(cards(client, undialysed(*(observation(0, value) for value in tubes)))) == 1
+
+
 def test_a_charts_text_stays_text_on_a_card(client):
     labs = creatinines(unit="mg/\n\ndL")
     (card,) = cards(client, undialysed(*labs, observation(-1, 5, unit="[x](https://a.example)")))
