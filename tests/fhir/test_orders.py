@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from renalcast.fhir.codes import load_codes
@@ -76,9 +78,21 @@ def test_other_drafts_are_no_dialysis_order(draft):
         (order("265764009"), "which kind"),
         (order(occurrenceDateTime=at(100)), "next 72 h"),
         (repeating(duration=30, durationUnit="h"), "over 12 h"),
-        (repeating(period=1, periodUnit="s", count=10**9), "over 200 sessions"),
+        (repeating(period=1, periodUnit="min"), "over 200 sessions"),
     ],
 )
 def test_an_order_that_gives_no_honest_plan_is_named(draft, cause):
     with pytest.raises(UnreadableOrder, match=cause):
         planned(draft)
+
+
+def test_an_order_with_a_huge_count_is_refused_before_it_is_written_out():
+    draft = repeating(period=1, periodUnit="s", count=10**9)
+    tracemalloc.start()
+    try:
+        with pytest.raises(UnreadableOrder, match="over 200 sessions"):
+            planned(draft)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes < 1_000_000

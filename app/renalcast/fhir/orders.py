@@ -144,7 +144,8 @@ class _Schedule:
         return max(noon_h, 0.0)
 
     def _starts(self, first_h: float) -> list[float]:
-        limit = int(number(self._repeat.get("count")) or MAX_PLANNED_TREATMENTS + 1)
+        # One more than a plan holds is enough for the order to be refused.
+        limit = int(min(number(self._repeat.get("count")) or math.inf, MAX_PLANNED_TREATMENTS + 1))
         last_h = min(self._end_h, self._horizon_h)
         # An order is often dated a little before it is signed, and then has yet to be given.
         starts = self._recurring(0.0 if -24 < first_h < 0 else first_h)
