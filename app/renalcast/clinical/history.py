@@ -48,6 +48,10 @@ class Series:
         starts_h = None if self.starts_h is None else self.starts_h[kept]
         return Series(self.hours[kept], self.values[kept], starts_h)
 
+    def without(self, indices: list[int]) -> "Series":
+        starts_h = None if self.starts_h is None else np.delete(self.starts_h, indices)
+        return Series(np.delete(self.hours, indices), np.delete(self.values, indices), starts_h)
+
     def counted_from(self, origin_h: float) -> "Series":
         starts_h = None if self.starts_h is None else self.starts_h - origin_h
         return Series(self.hours - origin_h, self.values, starts_h)

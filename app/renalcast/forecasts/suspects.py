@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from renalcast.clinical.history import Series
 from renalcast.forecasts.answer import Caution, Ignored
 from renalcast.forecasts.intake import Case
 
@@ -31,7 +28,7 @@ def without_suspects(case: Case, suspects: list[tuple[str, int]]) -> tuple[Case,
         counts[name] -= 1
     for name in {name for name, _ in suspects}:
         own, indices = series[name], [index for signal, index in suspects if signal == name]
-        series[name] = Series(np.delete(own.hours, indices), np.delete(own.values, indices))
+        series[name] = own.without(indices)
     main = case.vocabulary.main_signal
     sent = case.history.series[main]
     cleaned = replace(
