@@ -37,26 +37,23 @@ def test_known_hazards_are_recovered_from_all_spans_or_a_sample(monkeypatch, spa
     for stay in stays[:60]:
         series = stay.history.series["severity"]
         trail = policy.along(stay.history, series.hours[0], series.hours[-1])
-        at_results = trail.starts_h == trail.ends_h
-        errors.extend(trail.rates.dose[0, at_results] - expit(-series.values))
-        measuring.extend(trail.rates.measure[0, ~at_results])
+        lengths_h = trail.ends_h - trail.starts_h
+        at_results = lengths_h == 0
+        errors.extend(trail.expected.dose[0, at_results] - expit(-series.values))
+        measuring.extend(trail.expected.measure[0, ~at_results] / lengths_h[~at_results])
         unprompted.append(trail.expected.start.sum())
     assert np.abs(errors).mean() < 0.04
     assert np.median(measuring) == pytest.approx(0.5, rel=0.1)
     assert np.mean(unprompted) < 0.01
 
 
-def test_a_courses_probability_is_the_product_of_its_decisions():
+def test_the_chance_of_no_change_is_the_product_over_each_decision():
     stays = dosed_stays(60)
     policy, history = taught(stays, "schulam").policy, stays[0].history
     hours = history.series["severity"].hours
     chances = policy.rates(policy.process.chart(history, hours)).dose[0]
-    dosed = np.isin(hours, [dose.start_h for dose in history.treatments])
     trail, first_h, last_h = policy.along(history, hours[0], hours[-1]), hours[2:4].mean(), hours[9]
     until_h = np.array([last_h + 1e-6])
-    assert trail.log_density_of_course(first_h, until_h)[0] == pytest.approx(
-        np.log(np.where(dosed, chances, 1 - chances))[3:10].sum(), abs=0.01
-    )
     assert trail.chance_of_no_change(first_h, until_h)[0] == pytest.approx(
         np.prod(1 - chances[3:10]), rel=0.01
     )

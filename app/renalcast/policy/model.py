@@ -120,8 +120,6 @@ class Trail:
     process: Process
     starts_h: Floats
     ends_h: Floats
-    # Hazards per hour, and for `dose` a chance, whether or not the event could happen.
-    rates: Terms
     # The number of events that the policy expected, and that there were.
     expected: Terms
     happened: Terms
@@ -134,17 +132,6 @@ class Trail:
         by_span = expected.start.sum(0) + expected.stop[continuous].sum(0)
         at_marks = -np.log1p(-expected.dose).sum(0)
         return np.exp(-self._between(by_span + at_marks, first_h, hours))
-
-    def log_density_of_course(self, first_h: float, hours: Floats) -> Floats:
-        """The log density of the starts, stops and doses on record, from `first_h` to each hour."""
-        rates, expected, happened = self.rates, self.expected, self.happened
-        waiting = (
-            expected.start + expected.stop - np.log1p(-expected.dose) * (happened.dose == 0)
-        ).sum(0)
-        acts = sum((np.log(r) * h).sum(0) for r, h in zip(rates[:3], happened[:3], strict=True))
-        acted = np.concatenate([[0.0], np.cumsum(acts)])
-        before, after = (acted[self.ends_h.searchsorted(h, "right")] for h in (first_h, hours))
-        return np.asarray(after - before - self._between(waiting, first_h, hours))
 
     @property
     def surprises(self) -> Floats:
@@ -184,9 +171,8 @@ class Policy:
         """Follow a record over these hours. Each span's hazards read only what came before."""
         process = self.process
         rows = process.rows(history, first_h, last_h)
-        rates = self._stacked_rates(rows.chart)
-        terms = (process.terms(each) for each in (rates, rates * rows.exposures, rows.events))
-        return Trail(process, rows.starts_h, rows.ends_h, *terms)
+        expected = process.terms(self._stacked_rates(rows.chart) * rows.exposures)
+        return Trail(process, rows.starts_h, rows.ends_h, expected, process.terms(rows.events))
 
     def _stacked_rates(self, chart: Chart) -> Floats:
         scores = self.coefficients @ self.features(chart)
