@@ -145,3 +145,9 @@ def test_a_signal_without_results_has_an_unknown_danger(checkpoint):
 def test_results_that_contradict_each_other_are_not_all_set_aside(checkpoint):
     answer = ask(checkpoint, body([result(0, 0.3), result(0, 22.0)]))
     assert answer["data_used"]["results"]["creatinine"] >= 1
+
+
+def test_of_two_tubes_drawn_together_only_the_stray_one_is_set_aside(checkpoint):
+    steady = [result(hour, 0.9) for hour in range(-60, 1, 12)]
+    answer = forecast(checkpoint, parse_request(body([*steady, result(-12, 3.0)])))
+    assert [each["path"] for each in answer["ignored"]] == ["history.measurements[6]"]

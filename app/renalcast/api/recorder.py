@@ -6,7 +6,7 @@ import time
 from renalcast.api.batching import Batcher
 from renalcast.api.logs import log
 from renalcast.audit.database import Database, DatabaseUnavailable
-from renalcast.audit.records import Record, add_records, try_writing
+from renalcast.audit.records import Record, commit_records, try_writing
 
 _GROUP_RECORDS = 128
 _GROUP_CHARACTERS = 4_000_000
@@ -38,7 +38,7 @@ class Recorder:
 
     async def _commit(self, records: list[Record]) -> list[None]:
         try:
-            await self._database.run(add_records, records)
+            await self._database.run(commit_records, records)
         except DatabaseUnavailable as error:
             self._note(error)
             raise

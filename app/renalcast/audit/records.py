@@ -50,6 +50,13 @@ def add_records(connection: sa.Connection, new: Sequence[Record]) -> None:
     connection.execute(_INSERT, [vars(record) for record in new])
 
 
+def commit_records(connection: sa.Connection, new: Sequence[Record]) -> None:
+    """As the whole of a transaction. One row needs no BEGIN and COMMIT, a round trip each."""
+    if len(new) == 1:
+        connection.execution_options(isolation_level="AUTOCOMMIT")
+    add_records(connection, new)
+
+
 def find_answer(connection: sa.Connection, forecast_id: str) -> Record:
     """The record of one answer. The caller records the read."""
     query = sa.select(*RECORD_COLUMNS).where(records.c.id == forecast_id)

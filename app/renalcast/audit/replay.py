@@ -12,7 +12,8 @@ from renalcast.checkpoints.checkpoint import Checkpoint
 from renalcast.forecasts.request import parse_request
 from renalcast.forecasts.service import forecast
 
-TOLERANCE = 0.001
+TOLERANCE, RELATIVE_TOLERANCE = 0.001, 1e-5
+_CURVES = {"mean", "median", "bands", "lower", "upper"}
 
 
 @dataclass(frozen=True)
@@ -32,23 +33,39 @@ def replay(record: Record, checkpoint: Checkpoint) -> list[Difference]:
     for part in ("id", *(record.amended or "").split()):
         recorded.pop(part, None)
         replayed.pop(part, None)
-    return list(_differences("", recorded, replayed))
+    return list(_differences("", recorded, replayed, _tolerances(replayed)))
 
 
-def _differences(path: str, recorded: Any, replayed: Any) -> Iterator[Difference]:
+def _tolerances(answer: Any) -> dict[str, float]:
+    """By unit. Paths hold about six digits, which is short of 0.001 for 1,000 µmol/L."""
+    found: dict[str, float] = {}
+    for plan in answer.get("plans", ()):
+        for curves in plan["signals"].values():
+            unit, largest = curves["unit"], max(map(abs, curves["mean"]))
+            found[unit] = max(found.get(unit, TOLERANCE), RELATIVE_TOLERANCE * largest)
+    return found
+
+
+def _differences(
+    path: str, recorded: Any, replayed: Any, by_unit: dict[str, float], tolerance: float = TOLERANCE
+) -> Iterator[Difference]:
     if isinstance(recorded, dict) and isinstance(replayed, dict):
+        tolerance = by_unit.get(recorded.get("unit", ""), tolerance)
         for name in recorded | replayed:
-            inner = f"{path}.{name}".removeprefix(".")
-            yield from _differences(inner, recorded.get(name), replayed.get(name))
+            inner, own = (
+                f"{path}.{name}".removeprefix("."),
+                tolerance if name in _CURVES else TOLERANCE,
+            )
+            yield from _differences(inner, recorded.get(name), replayed.get(name), by_unit, own)
     elif isinstance(recorded, list) and isinstance(replayed, list):
-        for place, pair in enumerate(zip_longest(recorded, replayed)):
-            yield from _differences(f"{path}[{place}]", *pair)
-    elif recorded != replayed and not _is_rounding(recorded, replayed):
+        for place, (one, other) in enumerate(zip_longest(recorded, replayed)):
+            yield from _differences(f"{path}[{place}]", one, other, by_unit, tolerance)
+    elif recorded != replayed and not _is_rounding(recorded, replayed, tolerance):
         yield Difference(path, recorded, replayed)
 
 
-def _is_rounding(recorded: object, replayed: object) -> bool:
-    """Another processor, or other company in a batch, can tip the last digit shown."""
+def _is_rounding(recorded: object, replayed: object, tolerance: float) -> bool:
+    """Another processor or release can tip the last digit shown."""
     if not (isinstance(recorded, float) and isinstance(replayed, float)):
         return False
-    return abs(recorded - replayed) < TOLERANCE * 1.001
+    return abs(recorded - replayed) < tolerance * 1.001

@@ -114,9 +114,13 @@ class Inference:
         if not odds.max() > 0:
             return None
         # One stray result makes its neighbours look odd too, so they wait for the next round.
-        apart_h = abs(rows.hours[:, None] - rows.hours)
-        rivals = np.where((apart_h > 0) & (apart_h <= NEIGHBOUR_HOURS), odds, 0.0)
-        stray: Flags = odds > rivals.max(1, initial=0.0)
+        # Other signals of the same moment do not, as a wrong tube spoils them all.
+        apart_h, alike = (
+            abs(rows.hours[:, None] - rows.hours),
+            rows.signals[:, None] == rows.signals,
+        )
+        near = (apart_h <= NEIGHBOUR_HOURS) & ((apart_h > 0) | alike)
+        stray: Flags = (odds > 0) & (odds >= np.where(near, odds, 0.0).max(1))
         # It takes another result of its signal to contradict one.
-        stray &= np.isin(rows.signals, rows.signals[used & ~stray])
+        stray &= (alike & used & ~stray).any(1)
         return stray if stray.any() else None

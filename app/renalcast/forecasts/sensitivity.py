@@ -87,7 +87,8 @@ class Analysis:
         if main in contrast["signals"]:
             sizes = np.abs(contrast["signals"][main]["mean"])
         else:
-            sizes = np.abs(futures.difference(plan, self._case.plans[0], main, hours).mean(1))
+            means = futures.difference(plan, self._case.plans[0], main, hours).mean(1)
+            sizes = np.abs(means * self._unit.per_unit).round(self._unit.digits)
         return float(hours[sizes >= sizes.max() / 2].max())
 
     def _band(self, futures: Futures, plan: Plan, hour: float) -> Band:

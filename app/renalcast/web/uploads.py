@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from renalcast.clinical.vocabulary import Vocabulary
+from renalcast.fhir.codes import CodeTable
 from renalcast.fhir.request import BundleRequest, NothingToForecast, last_result_time, read_bundle
 from renalcast.fhir.snapshot import Snapshot
 from renalcast.forecasts.request import ForecastRequest, parse_request
@@ -13,18 +14,18 @@ def open_request(content: bytes) -> dict[str, Any]:
     return {"request": _editable(parse_request(content))}
 
 
-def open_bundle(body: BundleRequest, vocabulary: Vocabulary) -> dict[str, Any]:
+def open_bundle(body: BundleRequest, vocabulary: Vocabulary, codes: CodeTable) -> dict[str, Any]:
     """A chart that is not current opens at its last result, unless the file says when."""
     try:
-        return _read(body, vocabulary)
+        return _read(body, vocabulary, codes)
     except NothingToForecast:
-        if body.as_of or not (last := last_result_time(body, vocabulary)):
+        if body.as_of or not (last := last_result_time(body, vocabulary, codes)):
             raise
-    return _read(body.model_copy(update={"as_of": last}), vocabulary)
+    return _read(body.model_copy(update={"as_of": last}), vocabulary, codes)
 
 
-def _read(body: BundleRequest, vocabulary: Vocabulary) -> dict[str, Any]:
-    reading = read_bundle(body.model_copy(update={"no_dialysis": True}), vocabulary)
+def _read(body: BundleRequest, vocabulary: Vocabulary, codes: CodeTable) -> dict[str, Any]:
+    reading = read_bundle(body.model_copy(update={"no_dialysis": True}), vocabulary, codes)
     snapshot = reading.snapshot
     return {
         "request": _editable(reading.request),

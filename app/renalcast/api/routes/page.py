@@ -107,7 +107,8 @@ async def read_bundle(http: Request) -> Response:
     body = await parse_without_stalling(parse_bundle_request, await read_body(http, large=True))
     shelf = service_of(http).shelf
     checkpoint = shelf.choose(body.model) if body.model else _default_model(shelf)
-    return json_response(await asyncio.to_thread(open_bundle, body, checkpoint.recipe.vocabulary))
+    vocabulary, codes = checkpoint.recipe.vocabulary, service_of(http).ehr.codes
+    return json_response(await asyncio.to_thread(open_bundle, body, vocabulary, codes))
 
 
 async def _answer_example(http: Request, checkpoint: Checkpoint, name: str) -> bytes:
