@@ -80,6 +80,6 @@ class Prior:
 
         Every shape is a weighted sum of exp(rate · t) − 1 at a few rates, of t, and of 1.
         """
-        xp, t = library_of(since_h), since_h.clip(0)[..., None]
-        terms = xp.concatenate([xp.expm1(t * self.decay_rates), t, xp.sign(t)], -1)
-        return terms @ self.step_weights
+        xp, t = library_of(since_h), since_h.clip(0).reshape(1, -1)
+        terms = xp.concatenate([xp.expm1(self.decay_rates[:, None] * t), t, xp.sign(t)])
+        return (terms.T @ self.step_weights).reshape(*since_h.shape, self.step_weights.shape[1])
