@@ -1,6 +1,7 @@
 import json
 import math
 import re
+import tracemalloc
 
 import pytest
 
@@ -88,6 +89,36 @@ def test_a_batch_gives_the_numbers_of_single_requests_and_a_bad_patient_fails_al
             assert medians[0] == pytest.approx(medians[1], abs=0.001)
         stored = client.get(f"/v1/forecasts/{results[place]['id']}").json()
         assert stored == {"request": requests[place], "response": results[place]}
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_batch_states_the_length_of_its_reply(client, count):
+    reply = client.post("/v1/forecasts/batch", json={"requests": [body()] * count})
+    assert len(reply.json()["results"]) == count
+    assert reply.headers["content-length"] == str(len(reply.content))
+    assert reply.headers["content-type"] == "application/json"
+
+
+def test_a_batch_holds_one_copy_of_its_answers(client, monkeypatch):
+    count, size = 40, 500_000
+
+    async def large_answer(*_):
+        return b'"%b"' % (b"x" * size)
+
+    async def without_reply_body(scope, receive, send):
+        await app(scope, receive, lambda message: send({**message, "body": b""}))
+
+    app = client.app.middleware_stack
+    monkeypatch.setattr(client.app, "middleware_stack", without_reply_body)
+    monkeypatch.setattr("renalcast.api.routes.batch._result", large_answer)
+    tracemalloc.start()
+    try:
+        reply = client.post("/v1/forecasts/batch", json={"requests": [{}] * count})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert int(reply.headers["content-length"]) > count * size
+    assert peak < 1.5 * count * size
 
 
 @pytest.mark.parametrize(

@@ -2,22 +2,19 @@
 
 import asyncio
 import json
+from collections import deque
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from renalcast.api.answering import forecast_and_record
 from renalcast.api.auth import may_forecast
-from renalcast.api.bodies import (
-    invalid_json,
-    json_response,
-    parse_without_stalling,
-    read_body,
-    require_within,
-)
+from renalcast.api.bodies import invalid_json, parse_without_stalling, read_body, require_within
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.forecaster import GROUP_SIZE
 from renalcast.api.openapi import json_body
@@ -66,6 +63,7 @@ async def create_batch(http: Request) -> Response:
     async def answer_in_turn() -> None:
         nonlocal reply_bytes
         for place, item in waiting:
+            items[place] = None  # Its answer takes over the room.
             results[place] = await _result(http, item, reply_bytes)
             reply_bytes += len(results[place])
 
@@ -75,7 +73,24 @@ async def create_batch(http: Request) -> Response:
                 tasks.create_task(answer_in_turn())
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
-    return json_response(b'{"results":[%b]}' % b",".join(results))
+    # A caller who is slow to read must not keep others out.
+    service_of(http).queue.leave(visit_of(http))
+    return _reply(results)
+
+
+def _reply(results: list[bytes]) -> Response:
+    """Sent an answer at a time, as joining them would hold each three times over."""
+    pieces = deque([b'{"results":['])
+    for place, result in enumerate(results):
+        pieces.extend([b",", result] if place else [result])
+    pieces.append(b"]}")
+
+    async def in_turn() -> AsyncIterator[bytes]:
+        while pieces:
+            yield pieces.popleft()
+
+    length = {"Content-Length": str(sum(map(len, pieces)))}
+    return StreamingResponse(in_turn(), headers=length, media_type="application/json")
 
 
 def _document(body: bytes) -> object:
