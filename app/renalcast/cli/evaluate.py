@@ -35,7 +35,7 @@ def evaluate(
         bool, typer.Option(help="Show a few patients' results in the report, without their ids.")
     ] = True,
     update_card: Annotated[
-        bool, typer.Option("--update-card", help="Write the figures into the model model_card.")
+        bool, typer.Option("--update-card", help="Write the figures into the model card.")
     ] = False,
     people: Annotated[
         People,
