@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import httpx
@@ -43,6 +44,13 @@ def test_the_curl_example_is_answered(page, live_server):
     assert [plan["name"] for plan in reply.json()["plans"]] == ["stop", "continue"]
 
 
+def test_the_batch_example_gives_an_answer_and_a_problem(live_server):
+    text = (ROOT / "docs/api.md").read_text("utf-8")
+    command = re.search(r"```sh\n(echo [^`]*)```", text)[1].replace("localhost:8000", live_server)
+    printed = subprocess.check_output(["sh", "-c", command], cwd=ROOT)
+    assert [each.get("status") for each in json.loads(printed)["results"]] == [None, 422]
+
+
 def test_the_card_describes_the_shipped_weights(checkpoint):
     assert set(re.findall(r"kidney ([0-9a-f]{12})", checkpoint.card)) == {checkpoint.version}
 
@@ -51,3 +59,11 @@ def test_the_card_describes_the_shipped_weights(checkpoint):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections_find_their_heading(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text("utf-8")):
+        text = (page.parent / (file or page.name)).read_text("utf-8")
+        headings = re.findall("^#+ (.*)", text.lower(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
