@@ -1,5 +1,10 @@
+import numpy as np
 import pytest
 
+from renalcast.clinical.history import History, Patient, Series, Treatment
+from renalcast.cohorts.requests import request_at
+from renalcast.cohorts.stay import Stay
+from renalcast.forecasts.service import forecast
 from tests.builders import CONTINUE, SESSION, STOP, body, on_crrt, results, treatment, urine
 from tests.policy.wards import USUAL_CARE, ask, taught, untrained, ward_model, ward_stays
 
@@ -89,3 +94,16 @@ def test_a_ward_that_never_dialysed_cannot_vouch_for_stopping():
 def test_usual_care_is_supported_where_the_ward_had_such_patients():
     plans = ask(ward_model(), body(FAILING, plans=[USUAL_CARE, STOP], horizon_hours=3))["plans"]
     assert plans[0]["support"]["level"] == "usual"
+
+
+def test_a_dose_that_often_follows_a_scheduled_result_is_usual():
+    generator, hours, stays = np.random.default_rng(0), np.arange(0.0, 49.0, 4.0), []
+    for number in range(300):
+        doses = tuple(Treatment("dose", h, h) for h in hours[generator.random(len(hours)) < 0.3])
+        series = {"severity": Series(hours, generator.normal(0, 1, len(hours)))}
+        stays.append(Stay(str(number), str(number), History(Patient(), series, doses, 0.0)))
+    model = taught(stays, "schulam")
+    stay = next(stay for stay in stays if stay.history.treatments[0].start_h > 8)
+    plans = [{"treatments": [{"kind": "dose"}]}]
+    answer = forecast(model, request_at(stay, 8, model.recipe.vocabulary, plans=plans))
+    assert answer["plans"][0]["support"]["level"] == "usual"

@@ -31,6 +31,8 @@ ENOUGH_ALIKE_STAYS = 10
 RARE, NEXT_TO_NEVER = 0.05, 0.001
 # The policy is asked about this share of the model's window, in so many steps.
 SPAN_SHARE, SPAN_STEPS = 1 / 4, 8
+# The wait from one result to the next is followed over that span in finer ones.
+GAP_STEPS = 256
 
 
 class Finding(NamedTuple):
@@ -222,9 +224,20 @@ class _Judge:
         chart.latest[:], chart.ages_h[:] = chart.latest[:, :1], chart.ages_h[:, :1]
         chart.previous[:] = chart.previous[0]
         rates = self._policy.rates(chart)
-        starts = rates.start.sum(0) + process.is_dose @ rates.dose * rates.measure[process.main]
+        starts = rates.start.sum(0)
+        if process.is_dose.any():
+            starts += process.is_dose @ rates.dose * self._results_per_hour()
         starts[0] = 0.0
         return hours, starts.cumsum() * step_h, rates.stop[:, 0]
+
+    def _results_per_hour(self) -> float:
+        """Of the main signal, in the long run. Its hazard is low just after one, and then rises."""
+        process, step_h = self._policy.process, self._span_h / GAP_STEPS
+        chart = process.chart(self._case.history, np.zeros(GAP_STEPS))
+        chart.ages_h[process.main] = step_h * (np.arange(GAP_STEPS) + 0.5)
+        hazards = self._policy.rates(chart).measure[process.main]
+        waiting = np.exp(-step_h * np.append(0.0, hazards.cumsum()))
+        return float((1 - waiting[-1]) / np.trapezoid(waiting, dx=step_h))
 
     def _place(self, name: str, value: float) -> tuple[int, str]:
         signal, unit = self._layout.signals.index(name), self._case.display[name]

@@ -1,10 +1,10 @@
 """Many patients in one call. Each is parsed, forecast and recorded as if it came alone."""
 
 import asyncio
-import json
 from collections import deque
 from collections.abc import AsyncIterator
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Depends, Request, Response
@@ -14,14 +14,14 @@ from typing_extensions import TypedDict
 
 from renalcast.api.answering import forecast_and_record
 from renalcast.api.auth import may_forecast
-from renalcast.api.bodies import invalid_json, parse_without_stalling, read_body, require_within
+from renalcast.api.bodies import parse_without_stalling, read_body, require_within
 from renalcast.api.context import service_of, visit_of
 from renalcast.api.forecaster import GROUP_SIZE
 from renalcast.api.openapi import json_body
 from renalcast.api.problems import BODY_PROBLEMS, Problem, Refusal, record_problem
 from renalcast.api.settings import MEGABYTE
+from renalcast.api.splitting import split_batch
 from renalcast.audit.database import DatabaseUnavailable
-from renalcast.errors import InvalidRequest
 from renalcast.forecasts.answer import Answer
 from renalcast.forecasts.example import EXAMPLE_REQUEST
 from renalcast.forecasts.request import ForecastRequest, parse_request
@@ -30,8 +30,6 @@ router = APIRouter(tags=["Forecasts"])
 
 # Answers are held until the last is ready, and a small request can ask for a large one.
 MAX_REPLY_MB = 256
-# While one group is in the maths, the next is being read and the last committed.
-_AT_ONCE = 2 * GROUP_SIZE
 
 
 class BatchRequest(TypedDict):
@@ -54,22 +52,19 @@ class BatchAnswer(TypedDict):
 )
 async def create_batch(http: Request) -> Response:
     """A request that is refused gets a problem in its place, and the others their answers."""
-    items = _requests_in(
-        http, await parse_without_stalling(_document, await read_body(http, large=True))
-    )
-    results = [b""] * len(items)
-    waiting, reply_bytes = iter(enumerate(items)), 0
+    # Each answer takes the place, and the memory, of its request.
+    results = await _requests_in(http)
+    places, reply_bytes = iter(range(len(results))), 0
 
     async def answer_in_turn() -> None:
         nonlocal reply_bytes
-        for place, item in waiting:
-            items[place] = None  # Its answer takes over the room.
-            results[place] = await _result(http, item, reply_bytes)
+        for place in places:
+            results[place] = await _result(http, results[place], reply_bytes)
             reply_bytes += len(results[place])
 
     try:
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(min(_AT_ONCE, len(items))):
+            for _ in range(min(GROUP_SIZE, len(results))):
                 tasks.create_task(answer_in_turn())
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
@@ -93,38 +88,21 @@ def _reply(results: list[bytes]) -> Response:
     return StreamingResponse(in_turn(), headers=length, media_type="application/json")
 
 
-def _document(body: bytes) -> object:
-    """Python's parser reads NaN, so that one patient's missing value does not refuse the rest."""
-    try:
-        # Each call of the hook lets other threads run, which keeps health checks prompt.
-        return json.loads(body.decode(), object_hook=lambda parsed: parsed)
-    except json.JSONDecodeError as error:
-        raise invalid_json(error) from None
-    except ValueError:
-        raise InvalidRequest("body", "not UTF-8, or holds a number far too long.") from None
-    except RecursionError:
-        raise _too_deep() from None
-
-
-def _requests_in(http: Request, document: object) -> list[Any]:
+async def _requests_in(http: Request) -> list[bytes]:
     service, key = service_of(http), visit_of(http).key
-    items = document.get("requests") if isinstance(document, dict) and len(document) == 1 else None
-    if not isinstance(items, list):
-        raise InvalidRequest("requests", 'send {"requests": [...]}, with no other field.')
     limit = min(service.settings.max_batch, key.per_minute) if key else service.settings.max_batch
-    if len(items) > limit:
-        raise InvalidRequest("requests", f"at most {limit} in one batch. Split it.")
-    if key and items:
-        service.rates.spend(key, len(items) - 1)  # One was counted at the door.
-    return items
+    body = await read_body(http, large=True)
+    requests = await parse_without_stalling(partial(split_batch, limit=limit), body)
+    if key and requests:
+        service.rates.spend(key, len(requests) - 1)  # One was counted at the door.
+    return requests
 
 
-async def _result(http: Request, item: object, reply_bytes: int) -> bytes:
+async def _result(http: Request, body: bytes, reply_bytes: int) -> bytes:
     try:
         if reply_bytes > MAX_REPLY_MB * MEGABYTE:
             detail = f"requests: the answers passed {MAX_REPLY_MB} MB. Send this one again."
             raise Refusal(413, "too-large", detail)
-        body = _as_json(item)
         require_within(int(service_of(http).settings.max_body_mb * MEGABYTE), body)
         request = await parse_without_stalling(parse_request, body)
         return (await forecast_and_record(http, request, as_sent=body)).json
@@ -132,15 +110,3 @@ async def _result(http: Request, item: object, reply_bytes: int) -> bytes:
         raise
     except Exception as error:
         return orjson.dumps(await record_problem(http, error))
-
-
-def _as_json(item: object) -> bytes:
-    try:
-        # orjson would write NaN as null, and so turn a bad value into an absent one.
-        return json.dumps(item, separators=(",", ":")).encode()
-    except RecursionError:
-        raise _too_deep() from None
-
-
-def _too_deep() -> InvalidRequest:
-    return InvalidRequest("body", "nested too deeply to be a request.")
