@@ -72,21 +72,19 @@ class Batch:
             conditioning = Conditioning(prior, self.rows, None)
             latent = conditioning.past_mean.detach()
         else:
-            frozen, modes, pasts = prior.frozen(), [], []
-            for patient, trace in enumerate(self._traces):
-                inference = Inference(frozen, trace)
-                used = inference.rows.is_result
-                found, _ = inference.converged(
-                    used if known is None else known[patient, : len(used)]
-                )
-                modes.append(found.latent)
-                if inference.past:
-                    pasts.append(inference.past)
-            conditioning = Conditioning(
-                prior, self.rows, clearance_response(prior, pasts) if pasts else None
-            )
-            latent = self.tensor(np.stack(modes, 1))
+            frozen = prior.frozen()
+            patients = [Inference(frozen, trace) for trace in self._traces]
+            pasts = [patient.past for patient in patients if patient.past]
+            response = clearance_response(prior, pasts) if pasts else None
+            conditioning = Conditioning(prior, self.rows, response)
+            used = self.rows.is_result.numpy(force=True) if known is None else known
+            latent = self.tensor(np.stack(list(map(_mode, patients, used)), 1))
         return conditioning, conditioning.linearised_at(latent, self.rows.is_result)
+
+
+def _mode(patient: Inference, padded_used: NDArray[np.bool_]) -> Floats:
+    found, _ = patient.converged(padded_used[: len(patient.rows.hours)])
+    return np.asarray(found.latent)
 
 
 def clearance_response(prior: Prior, pasts: list[clearance.Past]) -> Response:
@@ -102,20 +100,14 @@ class _Clearance(torch.autograd.Function):
     def forward(
         context: Any, pasts: list[clearance.Past], scales: Tensor, loadings: Floats, latent: Tensor
     ) -> tuple[Tensor, ...]:
-        log_scales, latents = (
-            scales.numpy(force=True),
-            latent.numpy(force=True).swapaxes(0, 1).copy(),
-        )
+        log_scales = scales.numpy(force=True)
+        latents = latent.numpy(force=True).swapaxes(0, 1).copy()
         found = [
             clearance.linearise(past, log_scales, loadings, own)
             for past, own in zip(pasts, latents, strict=True)
         ]
         context.inputs = log_scales, loadings, list(zip(pasts, latents, found, strict=True))
-        # Rows are padded, and then classes go first again.
-        stacked = (
-            padded([own.swapaxes(0, 1) for own in part]) for part in zip(*found, strict=True)
-        )
-        return tuple(latent.new_tensor(np.moveaxis(part, 2, 0).copy()) for part in stacked)
+        return tuple(latent.new_tensor(_by_class(part)) for part in zip(*found, strict=True))
 
     @staticmethod
     def backward(context: Any, *pulls: Tensor) -> tuple[None, Tensor, None, None]:
@@ -131,3 +123,8 @@ class _Clearance(torch.autograd.Function):
                 # Rows of no solute do not change, so it is harmless that -1 indexes the last.
                 np.add.at(gradient[:, rate], past.solutes, change.sum(0) / NUDGE)
         return None, pulls[0].new_tensor(gradient), None, None
+
+
+def _by_class(arrays: Sequence[Floats]) -> Floats:
+    """From each patient's (C, n, …) to the batch's (C, B, n, …), with the rows padded."""
+    return np.moveaxis(padded([own.swapaxes(0, 1) for own in arrays]), 2, 0).copy()
