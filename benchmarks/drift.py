@@ -21,6 +21,7 @@ from fastapi.testclient import TestClient
 
 from renalcast.api.app import create_app
 from renalcast.api.settings import Settings
+from renalcast.cgp.tuning import tune_process
 from renalcast.checkpoints.recipe import load_recipe
 from renalcast.cohorts.read import read_cohort
 from renalcast.cohorts.requests import STAY_BEGINS, request_at
@@ -101,6 +102,7 @@ def main() -> None:
     parser.add_argument("--wards", type=int, default=1)
     parser.add_argument("--shifts", type=float, nargs="+", default=[0, 0.1, 0.2, -0.2])
     arguments = parser.parse_args()
+    tune_process()
     trials = itertools.product(PATTERNS, arguments.shifts, range(arguments.wards))
     rows = [_row(seed, shift, pattern) for pattern, shift, seed in trials]
     columns = ["Admissions", "Shift", "Ward", "Flag", "Results", "In 90% band"]

@@ -12,12 +12,12 @@ from renalcast.cohorts.formats import TableFormat
 from renalcast.cohorts.read import Cohort, read_cohort
 from renalcast.cohorts.tables import CohortTables
 from renalcast.cohorts.write import write_cohort
+from renalcast.evaluation.forecasting import BATCH
 from renalcast.forecasts.answer import Answer
 from renalcast.forecasts.request import ForecastRequest
 from renalcast.forecasts.service import forecast_many
 
 UNTREATED = {"name": "none", "treatments": []}
-BATCH = 32
 RECIPES = Path(__file__).with_name("recipes")
 
 

@@ -99,6 +99,17 @@ def test_numbers_do_not_depend_on_what_else_is_asked(checkpoint, request):
     assert one["exceedance"][0]["by_then"] == other["exceedance"][0]["by_then"][2:]
 
 
+@settings(quick, max_examples=5)
+@given(requests=st.lists(patients(), min_size=2, max_size=6))
+def test_a_batch_gives_the_numbers_of_single_requests(checkpoint, requests):
+    parsed = [parse_request(request) for request in [*requests, typical()]]
+    for request, together in zip(parsed, forecast_many(checkpoint, parsed), strict=True):
+        alone = forecast(checkpoint, request)
+        one, other = (curves(a["plans"][1]["signals"]["creatinine"]) for a in (alone, together))
+        assert one == pytest.approx(other, abs=1e-3)
+        assert alone["ignored"] == together["ignored"]
+
+
 def test_a_group_gives_exactly_the_single_answers_and_a_bad_request_fails_alone(checkpoint):
     requests = [parse_request(each) for each in (on_crrt(), body([result(-900, 1.0)]), typical())]
     first, refusal, last = forecast_many(checkpoint, requests)

@@ -4,7 +4,7 @@ import pytest
 from renalcast.cohorts.requests import request_at
 from renalcast.errors import InvalidRequest
 from renalcast.forecasts.request import parse_request
-from renalcast.forecasts.service import forecast
+from renalcast.forecasts.service import forecast, forecast_many
 from tests.builders import STOP, body, case_of, on_crrt, results, treatment, urine
 from tests.policy.test_model import dosed_stays
 from tests.policy.wards import USUAL_CARE, ask, taught, ward_model
@@ -55,10 +55,12 @@ def test_doses_follow_results():
     assert 0.4 < forecast(model, request)["plans"][0]["treatment"]["by_then"][0] < 0.8
 
 
-def test_a_model_that_saw_little_dialysis_refuses_usual_care(checkpoint):
-    with pytest.raises(InvalidRequest) as refusal:
-        forecast(checkpoint, parse_request(body(plans=[STOP, USUAL_CARE])))
-    assert refusal.value.field == "plans[1].usual_care"
+def test_a_model_that_saw_little_dialysis_refuses_that_request_alone(checkpoint):
+    requests = [parse_request(body(plans=plans)) for plans in ([STOP], [STOP, USUAL_CARE])]
+    answer, refusal = forecast_many(checkpoint, requests)
+    assert answer["plans"][0]["name"] == "stop"
+    assert isinstance(refusal, InvalidRequest)
+    assert refusal.field == "plans[1].usual_care"
 
 
 def test_a_running_kind_that_was_never_seen_is_refused():

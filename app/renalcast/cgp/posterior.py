@@ -55,7 +55,8 @@ class Inference:
     def posterior(self) -> Posterior:
         """Given every result but those that all the others make incredible."""
         posterior = self._finished(*self.converged(self.rows.is_result))
-        for _ in range(SET_ASIDE_ROUNDS):
+        can_stray = np.isfinite(self._prior.layout.log_stray_densities).any()
+        for _ in range(SET_ASIDE_ROUNDS if can_stray else 0):
             if (stray := self._strays(posterior)) is None:
                 break
             used = posterior.at_mode.used & ~stray

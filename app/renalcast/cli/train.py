@@ -54,7 +54,7 @@ def train(
     from renalcast.training import train as training
     from renalcast.training.processes import joined
 
-    # The matrices are small: more threads are no faster, and would make the fit vary by machine.
+    # More than one thread would also make the fit vary by machine.
     tune_process()
     out = out.resolve()
     require_free(out, replace=force)

@@ -58,8 +58,7 @@ class Fall:
 def unexplained_fall(history: History, first_h: float) -> Fall | None:
     """The latest fall since `first_h` that suggests unrecorded dialysis, followed to its end."""
     series = history.series[CREATININE].between(first_h, math.inf)
-    deepest = (np.maximum.accumulate(series.values) - series.values).max(initial=0.0)
-    if deepest < (_OLIGURIC if URINE in history.series else _RECOVERING).least_mg_dl:
+    if len(series) < 2:
         return None
     results = _Results(history, series)
     suspects = [(low, high, False) for high, low in results.too_fast()]

@@ -29,11 +29,10 @@ class Encoded:
     # Each row's index in its signal's series.
     sources: NDArray[np.intp]
     thinned: tuple[str, ...]
-    signals: tuple[str, ...]
 
-    def results(self, rows: list[int]) -> list[tuple[str, int]]:
+    def results(self, rows: list[int], layout: Layout) -> list[tuple[str, int]]:
         """The signal of each of the trace's `rows`, and its index in that signal's series."""
-        return [(self.signals[self.trace.signals[row]], int(self.sources[row])) for row in rows]
+        return [(layout.signals[self.trace.signals[row]], int(self.sources[row])) for row in rows]
 
 
 class _Results(NamedTuple):
@@ -76,7 +75,7 @@ def encode(
         covariates=covariates(history, vocabulary, layout.covariates, known_by_h),
         admitted_h=-math.inf if history.admitted_h is None else history.admitted_h,
     )
-    return Encoded(trace, sources[order], tuple(thinned), layout.signals)
+    return Encoded(trace, sources[order], tuple(thinned))
 
 
 def dosing_of(treatments: Iterable[Treatment], vocabulary: Vocabulary) -> Dosing:

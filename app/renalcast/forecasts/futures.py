@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from renalcast.cgp.compiled import compiled
 from renalcast.cgp.dosing import Dosing
 from renalcast.cgp.layout import Draws
 from renalcast.cgp.paths import Outcome, Paths, Reading
-from renalcast.clinical.history import Floats, History
+from renalcast.clinical.history import Flags, Floats, History
 from renalcast.clinical.plans import Plan, Threshold
 from renalcast.clinical.vocabulary import Vocabulary
 from renalcast.forecasts.encoding import dosing_of
@@ -109,7 +108,7 @@ class Futures:
 
 
 @compiled
-def _first_hour(flags: NDArray[np.bool_], hours: Floats) -> Floats:
+def _first_hour(flags: Flags, hours: Floats) -> Floats:
     """When each path is first flagged, or infinity. flags: (hours, N)."""
     first_h = np.full(flags.shape[1], np.inf)
     for row, hour in enumerate(hours):

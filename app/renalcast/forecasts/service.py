@@ -58,7 +58,7 @@ def _steps(checkpoint: Checkpoint, request: ForecastRequest, assessed: bool) -> 
     try:
         paths = checkpoint.sampler.draw(encoded.trace, signals)
         yield
-        case, doubts = without_suspects(case, encoded.results(paths.set_aside))
+        case, doubts = without_suspects(case, encoded.results(paths.set_aside, layout))
         assessed = assessed and about_kidneys(vocabulary)
         compared = compare(checkpoint, case, paths, encoded.trace, request.sensitivity, assessed)
     except (np.linalg.LinAlgError, FloatingPointError):

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from renalcast.cgp.conditioning import LOG_SQRT_2PI
@@ -21,6 +20,7 @@ from renalcast.cgp.layout import Floats
 from renalcast.cgp.prior import Prior
 from renalcast.cgp.traces import Trace
 from renalcast.checkpoints.recipe import Recipe
+from renalcast.clinical.history import Flags
 from renalcast.cohorts.stay import Stay
 from renalcast.cohorts.usable import trusted_until_h
 from renalcast.policy.model import Policy
@@ -136,7 +136,7 @@ def forecast_score(prior: Prior, origins: Sequence[Origin], recipe: Recipe) -> T
     return total
 
 
-def predict(prior: Prior, batch: Batch, known: NDArray[np.bool_]) -> tuple[Tensor, Tensor, Tensor]:
+def predict(prior: Prior, batch: Batch, known: Flags) -> tuple[Tensor, Tensor, Tensor]:
     """Given the `known` rows alone: log class weights (C, B), and each later row's error and
     variance (C, B, n). Rows are in time order, so the Cholesky factor holds both.
     """

@@ -15,6 +15,7 @@ from renalcast.cgp.layout import Floats, Layout
 from renalcast.cgp.posterior import Inference
 from renalcast.cgp.prior import Prior
 from renalcast.cgp.traces import Rows, Trace
+from renalcast.clinical.history import Flags
 
 Item = TypeVar("Item")
 # The most that classes × patients × the square of the largest record's size may come to in one
@@ -62,7 +63,7 @@ class Batch:
         self.rows = Rows(*(self.tensor(padded(arrays)) for arrays in zip(*each, strict=True)))
 
     def linearised(
-        self, prior: Prior, known: NDArray[np.bool_] | None = None
+        self, prior: Prior, known: Flags | None = None
     ) -> tuple[Conditioning, Linearised]:
         """All results, about the modes that a forecast finds from those `known` (B, n), or all.
 
@@ -82,7 +83,7 @@ class Batch:
         return conditioning, conditioning.linearised_at(latent, self.rows.is_result)
 
 
-def _mode(patient: Inference, padded_used: NDArray[np.bool_]) -> Floats:
+def _mode(patient: Inference, padded_used: Flags) -> Floats:
     found, _ = patient.converged(padded_used[: len(patient.rows.hours)])
     return np.asarray(found.latent)
 

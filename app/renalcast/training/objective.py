@@ -15,7 +15,8 @@ from renalcast.training.batches import Batch
 def signal_weights(prior: Prior, recipe: Recipe) -> Tensor:
     stated = recipe.training.signal_weights
     weights = [stated.get(name, 1.0) for name in prior.layout.signals]
-    return torch.tensor(weights, dtype=torch.float64, device=prior.noise_variance.device)
+    like: Tensor = prior.noise_variance
+    return like.new_tensor(weights)
 
 
 def log_densities(prior: Prior, batch: Batch) -> Tensor:

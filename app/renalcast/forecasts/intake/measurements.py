@@ -169,14 +169,14 @@ class Measurements:
             self.display[name] = DisplayUnit(entries[-1].unit, 1 / entries[-1].factor)
 
     def _converted(self, name: str, signal: Signal) -> Iterator[_Entry]:
-        factors: dict[str | None, float] = {signal.unit: 1.0}
-        low, high = (-math.inf, math.inf) if signal.collected else signal.plausible
+        factors: dict[str | None, float] = {}
         for index, hour in self._known[name]:
             entry = self._measurements[index]
             try:
                 if not (factor := factors.get(unit := entry.unit)):
                     factor = factors[unit] = unit_factor(name, signal, unit, self._weight_kg)
-                if not low <= (value := entry.value * factor) <= high:
+                value = entry.value * factor
+                if not signal.collected:
                     plausible(name, signal, value)
             except Unusable as fault:
                 if name == CREATININE:
